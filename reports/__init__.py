@@ -1,0 +1,1 @@
+"""What happened: results, coverage, and one writer for each format."""

@@ -1,0 +1,71 @@
+"""Reproducible samples of a Hypothesis strategy, outside any test."""
+
+import hashlib
+from functools import partial
+from itertools import count
+from typing import Any, TypeVar
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ..conformance.case import Case
+from ..conformance.dtypes import DType
+from .ops import STRATEGIES
+from .picker import NO_LIMITS, Built, Limits, Picker, Recipe, drawn, rebuilt
+
+T = TypeVar("T")
+
+# One test serves every strategy, since making a test costs as much as several draws.
+_pending: list[st.SearchStrategy[Any]] = []
+_sampled: list[Any] = []
+
+
+@st.composite
+def _whatever_is_pending(draw: st.DrawFn) -> Any:
+    return draw(_pending[-1])
+
+
+@settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@given(_whatever_is_pending())
+def _collect(value: Any) -> None:
+    _sampled.append(value)
+
+
+def sample(strategy: st.SearchStrategy[T], key: str) -> T:
+    """
+    The value that `key` stands for.
+
+    `fuzz_one_input` is twice as fast as `@given`, and unlike it gives the same value whatever else was imported.
+    """
+    _pending[:] = [strategy]
+    fuzz_one_input = _collect.hypothesis.fuzz_one_input  # pyright: ignore[reportFunctionMemberAccess]
+    for attempt in count():
+        fuzz_one_input(hashlib.shake_128(f"{key}/{attempt}".encode()).digest(512 << min(2 * attempt, 7)))
+        if _sampled:
+            break
+    return _sampled.pop()
+
+
+def build(op: str, dtypes: tuple[DType, ...], pick: Picker) -> Case:
+    return STRATEGIES[op].build(pick, pick.mode("dtype", dtypes))
+
+
+class Bases:
+    """The well-formed base cases of one operator, within the given dtypes and limits."""
+
+    def __init__(self, op: str, dtypes: tuple[DType, ...], limits: Limits = NO_LIMITS) -> None:
+        self.op, self.dtypes, self.limits = op, dtypes, limits
+        self._strategies = [drawn(partial(self._build_in, index), limits) for index in range(len(dtypes))]
+
+    def _build_in(self, index: int, pick: Picker) -> Case:
+        return STRATEGIES[self.op].build(pick, pick.mode("dtype", self.dtypes, among=(index,)))
+
+    def sample(self, seed: int, index: int) -> Built[Case]:
+        """The dtypes take turns, so that each gets its share."""
+        base = sample(self._strategies[index % len(self.dtypes)], f"{seed}/{self.op}/{index}")
+        base.recipe["dtype"].among = range(len(self.dtypes))
+        return base
+
+    def rebuild(self, recipe: Recipe) -> Built[Case]:
+        """An empty recipe gives the simplest case."""
+        return rebuilt(partial(build, self.op, self.dtypes), recipe, self.limits)

@@ -1,0 +1,64 @@
+"""A base case's data siblings: the same geometry with other data, and an output quantization that suits it."""
+
+import numpy as np
+from msgspec import Struct
+from numpy.random import Generator
+
+from ..conformance import golden
+from ..conformance.arithmetic import Accuracy
+from ..conformance.bounds import Allowed
+from ..conformance.case import Case
+from ..conformance.dtypes import ASYMMETRIC, FLOATS, INTEGER_RANGE, QUANTIZED, Array
+from ..conformance.scalars import f32
+from ..conformance.tensor import Tensor
+from .ops import STRATEGIES
+
+# Uniform data finds the most, so it comes round most often. The length is prime, so that every dtype meets all.
+ROTATION = (
+    *("uniform", "positive", "ties", "large", "uniform", "wide", "signs", "non-finite", "uniform"),
+    *("negative", "sparse", "clustered", "uniform", "tiny", "large", "wide", "positive"),
+)
+# The output's scale as a multiple of the one that just holds the result. None keeps the drawn quantization.
+ZOOMS = (1, 1, 1, 1, 1, 1, None, None, 0.4, 2**-4, 2**-9, 2**-17, 2**3, 2**12)
+
+
+class Sibling(Struct, gc=False):
+    case: Case
+    allowed: list[Allowed]
+    pattern: str
+
+
+def pattern_for(base: Case, turn: int, non_finite: bool = True) -> str:
+    pattern = ROTATION[turn % len(ROTATION)]
+    if pattern == "non-finite" and not (non_finite and any(x.dtype in FLOATS for x in base.inputs)):
+        return "uniform"
+    return pattern
+
+
+def sibling(base: Case, rng: Generator, pattern: str, accuracy: Accuracy, fit: bool) -> Sibling:
+    """`fit` says that the outputs' quantization is free to change."""
+    case = STRATEGIES[base.op].data(base, rng, pattern)
+    zoom = ZOOMS[int(rng.random() * len(ZOOMS))] if fit else None
+    if zoom is None:
+        return Sibling(case, golden.allowed(case, accuracy), pattern)
+    estimates = golden.estimate(case, accuracy)
+    case = case.with_outputs([fitted(y, each.value, zoom) for y, each in zip(case.outputs, estimates, strict=True)])
+    return Sibling(case, golden.allowed(case, accuracy, estimates), pattern)
+
+
+def fitted(output: Tensor, result: Array, zoom: float = 1) -> Tensor:
+    """With drawn scales most results sit at a limit of their type, where a wrong gain doesn't show."""
+    if output.dtype not in QUANTIZED or output.per_axis:
+        return output
+    least, most = float(result.min(initial=0)), float(result.max(initial=0))
+    if not most - least < np.inf:
+        finite = result[np.isfinite(result)]
+        least, most = float(finite.min(initial=0)), float(finite.max(initial=0))
+    if not 1e-12 < most - least < 1e12:
+        return output
+    low, high = INTEGER_RANGE[output.dtype]
+    # A little room, so that the extreme results aren't always the extreme steps.
+    if output.dtype not in ASYMMETRIC:
+        return Tensor(output.shape, output.dtype, (f32(max(most, -least) / (high - 2.3) * zoom),), 0)
+    scale = (most - least) / (high - low - 4.3)
+    return Tensor(output.shape, output.dtype, (f32(scale * zoom),), low + 2 + round(-least / scale))

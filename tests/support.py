@@ -1,0 +1,31 @@
+"""What several test modules need."""
+
+import gzip
+import json
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from nnconform.conformance import case_from
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+
+
+def shared(path):
+    """Reference material that may lie beside the checkout. It isn't ours to ship."""
+    found = ROOT.parent / "shared" / path
+    if not found.exists():
+        pytest.skip(f"needs {path} from the reference material, which is not part of the project")
+    return found
+
+
+@cache
+def _records(path):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+        return [(json.loads(line)["op"], line) for line in file]
+
+
+def recorded(path, op):
+    return [case_from(line) for name, line in _records(path) if name == op]
