@@ -51,7 +51,7 @@ def _indexes(count: int) -> st.SearchStrategy[int]:
 
 
 class Picker:
-    """Draws from Hypothesis if it has `draw`. Otherwise it follows `recipe`, taking the simplest where that is silent."""
+    """Draws from Hypothesis if it has `draw`. Otherwise it follows `recipe`, or failing that takes the simplest."""
 
     def __init__(self, draw: st.DrawFn | None = None, recipe: Recipe | None = None, limits: Limits = NO_LIMITS) -> None:
         self._draw = draw

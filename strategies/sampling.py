@@ -5,7 +5,7 @@ from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ..conformance.case import Case
@@ -25,7 +25,7 @@ def _whatever_is_pending(draw: st.DrawFn) -> Any:
     return draw(_pending[-1])
 
 
-@settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(database=None, deadline=None)
 @given(_whatever_is_pending())
 def _collect(value: Any) -> None:
     _sampled.append(value)
