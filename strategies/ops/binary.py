@@ -1,18 +1,25 @@
-"""Operators on two inputs that broadcast."""
+"""Arithmetic on two inputs that broadcast."""
 
 from functools import partial
 
-from ...conformance.case import Case
-from ...conformance.dtypes import DType
+import numpy as np
+from msgspec import structs
+from numpy.random import Generator
+
+from ...conformance.arithmetic import scales_along
+from ...conformance.case import INPUT_1, Case
+from ...conformance.dtypes import FLOAT_INFO, FLOATS, INTEGER_RANGE, QUANTIZED, SIGNED32, DType
 from ...conformance.operator import Operator
-from ...conformance.ops.binary import ADDITION
-from ...conformance.tensor import Tensor
+from ...conformance.ops.binary import ADDITION, DIVISION, MAXIMUM, MINIMUM, MULTIPLICATION, PRELU, SUBTRACTION
+from ...conformance.scalars import I32_MAX
+from ...conformance.tensor import Shape, Tensor
+from ..data import fill, holding, ties
 from ..opstrategy import OpStrategy
 from ..picker import Picker
-from ..tensors import output_for, tensor
+from ..tensors import alike, output_for, output_like, tensor
 
 
-def broadcast_inputs(pick: Picker, dtype: DType) -> list[Tensor]:
+def broadcast_pair(pick: Picker) -> tuple[Shape, Shape]:
     """Equal shapes, an operand of one element, or any mix of axes on which either has size 1."""
     full = pick.shape()
     form = pick.one_of("broadcast", ("none", "input1", "input0", "axes"), among=(0, 0, 1, 2, 3, 3, 3))
@@ -21,14 +28,92 @@ def broadcast_inputs(pick: Picker, dtype: DType) -> list[Tensor]:
         pick.one_of(f"narrow{axis}", ("none", "input1", "input0")) if form == "axes" else form
         for axis in range(-len(full), 0)
     ]
-    return [
-        tensor(pick, name, dtype, tuple(1 if which == name else size for which, size in zip(narrow, full, strict=True)))
-        for name in ("input0", "input1")
-    ]
+
+    def shape_of(name: str) -> Shape:
+        return tuple(1 if which == name else size for which, size in zip(narrow, full, strict=True))
+
+    return shape_of("input0"), shape_of("input1")
+
+
+def alike_inputs(pick: Picker, dtype: DType) -> list[Tensor]:
+    first, second = broadcast_pair(pick)
+    a = tensor(pick, "input0", dtype, first)
+    return [a, alike(pick, "input1", a, second)]
+
+
+def _case_of(op: Operator, pick: Picker, dtype: DType, first: Shape, second: Shape) -> Case:
+    inputs = [tensor(pick, "input0", dtype, first), tensor(pick, "input1", dtype, second)]
+    return op.case(inputs, [output_for(pick, dtype)])
 
 
 def arithmetic(op: Operator, pick: Picker, dtype: DType) -> Case:
-    return op.case(broadcast_inputs(pick, dtype), [output_for(pick, dtype)])
+    return _case_of(op, pick, dtype, *broadcast_pair(pick))
 
 
-FAMILY = [OpStrategy(ADDITION, partial(arithmetic, ADDITION))]
+def extreme(op: Operator, pick: Picker, dtype: DType) -> Case:
+    inputs = alike_inputs(pick, dtype)
+    return op.case(inputs, [output_like(pick, inputs[0])])
+
+
+def prelu(pick: Picker, dtype: DType) -> Case:
+    """Half of the slopes lie along one axis, as in a model. Where all sizes are equal, a kernel can mistake which."""
+    if not pick.chance("slope_on_one_axis"):
+        return arithmetic(PRELU, pick, dtype)
+    shape = pick.shape()
+    along = len(shape) - 1 - pick.integer("slope_axis", 0, len(shape) - 1)
+    if pick.chance("equal_sizes", 3):
+        shape = (min(max(shape), 3),) * len(shape)
+    return _case_of(PRELU, pick, dtype, shape, tuple(size if axis == along else 1 for axis, size in enumerate(shape)))
+
+
+def close_pairs(case: Case, rng: Generator, pattern: str) -> Case:
+    """Some elements of the larger input equal their partners in the other, or lie one step from them."""
+    case = fill(case, rng, pattern)
+    swapped = case.inputs[0].size > case.inputs[1].size
+    source, target = case.inputs[::-1] if swapped else case.inputs
+    values = source.stored.astype(np.float64)
+    if source.dtype in QUANTIZED:
+        values = (values - source.offset) * scales_along(source)
+    values = values[tuple(map(slice, target.shape))]
+    chance = rng.random(target.shape)
+    steps = np.floor(chance * 10) - 1  # -1, 0 or 1 where it is used.
+    if target.dtype in FLOATS:
+        values = values * (1 + steps * float(FLOAT_INFO[target.dtype].eps))
+    elif target.dtype in QUANTIZED:
+        values = np.rint(values / scales_along(target)) + (steps + target.offset)
+    else:
+        values = values + steps
+    with np.errstate(over="ignore"):
+        target = holding(target, np.where(chance < 0.3, values, target.stored.astype(np.float64)))
+    return structs.replace(case, inputs=(target, source) if swapped else (source, target))
+
+
+def factors(case: Case, rng: Generator, pattern: str) -> Case:
+    """Large integers get small partners, so that their products fit and their quotients are large too."""
+    case = fill(case, rng, pattern)
+    a, b = case.inputs
+    if a.dtype is not SIGNED32 or pattern != "large":
+        return case
+    room = I32_MAX // int(abs(a.stored).max())
+    return INPUT_1.put(case, b.holding(np.clip(ties(rng, b), -room, room)))
+
+
+def divisors(case: Case, rng: Generator, pattern: str) -> Case:
+    """Only floats are divided by zero: an integer kernel may trap on it."""
+    case = factors(case, rng, pattern)
+    b = case.inputs[1]
+    if b.dtype in FLOATS:
+        return case
+    nearest = b.offset + (1 if b.offset < INTEGER_RANGE[b.dtype][1] else -1)
+    return INPUT_1.put(case, b.holding(np.where(b.stored == b.offset, nearest, b.stored)))
+
+
+FAMILY = [
+    OpStrategy(ADDITION, partial(arithmetic, ADDITION)),
+    OpStrategy(SUBTRACTION, partial(arithmetic, SUBTRACTION)),
+    OpStrategy(MULTIPLICATION, partial(arithmetic, MULTIPLICATION), factors),
+    OpStrategy(DIVISION, partial(arithmetic, DIVISION), divisors),
+    OpStrategy(MAXIMUM, partial(extreme, MAXIMUM), close_pairs),
+    OpStrategy(MINIMUM, partial(extreme, MINIMUM), close_pairs),
+    OpStrategy(PRELU, prelu),
+]
