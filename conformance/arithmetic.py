@@ -50,8 +50,10 @@ class Estimate(Struct, gc=False):
     flushes: bool = True
     # Whether `value` holds the output's stored values rather than real ones. They are held to the bit.
     is_stored: bool = False
-    # Given the output tensor, every stored result that the declared requantization allows; none if it doesn't apply.
+    # Given the output tensor, every stored result that the declared requantization allows. NaN where it doesn't apply.
     fixed_point: Callable[[Tensor], list[Array]] | None = None
+    # In place of `free`, where that depends on the output tensor's quantization.
+    free_for: Callable[[Tensor], Array | bool] | None = None
 
     @classmethod
     def stored(cls, values: Array) -> "Estimate":

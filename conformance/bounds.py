@@ -1,7 +1,7 @@
 """From a kernel's estimate to stored values: the one nearest to it, and the interval of all that are right."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .arithmetic import Arithmetic, Estimate, round_half_away, scales_along
 from .dtypes import BOOLEAN, FLOAT32, FLOATS, INTEGER_RANGE, QUANTIZED, STORAGE, Array
@@ -26,6 +26,8 @@ def nearest(estimate: Estimate, output: Tensor) -> Array:
     """The stored result, rounded as Arm NN does it."""
     value, storage = estimate.value, STORAGE[output.dtype]
     if estimate.fixed_point and (exact := estimate.fixed_point(output)):
+        if (inapplicable := np.isnan(exact[0])).any():
+            exact[0] = np.where(inapplicable, nearest(structs.replace(estimate, fixed_point=None), output), exact[0])
         return exact[0].astype(storage)
     if estimate.clamp:
         value = np.clip(value, *estimate.clamp)
@@ -44,12 +46,22 @@ def interval(estimate: Estimate, output: Tensor, num: Arithmetic) -> Allowed:
         values = estimate.value.astype(np.float64)
         return Allowed(values, values, values, np.isnan(values))
     if estimate.fixed_point and (exact := estimate.fixed_point(output)):
-        return Allowed(np.minimum.reduce(exact), np.maximum.reduce(exact), exact[0])
+        return _fixed_point_interval(exact, estimate, output, num)
+    if free_for := estimate.free_for:
+        estimate = structs.replace(estimate, free=lambda: free_for(output))
     if output.dtype in FLOATS:
         return _float_interval(estimate, output, num)
     if output.dtype in QUANTIZED:
         return _quantized_interval(estimate, output)
     return _integer_interval(estimate, output)
+
+
+def _fixed_point_interval(exact: list[Array], estimate: Estimate, output: Tensor, num: Arithmetic) -> Allowed:
+    low, high, ideal = np.minimum.reduce(exact), np.maximum.reduce(exact), exact[0]
+    if (inapplicable := np.isnan(low)).any():
+        usual = interval(structs.replace(estimate, fixed_point=None), output, num)
+        low, high, ideal = np.where(inapplicable, (usual.low, usual.high, usual.ideal), (low, high, ideal))
+    return Allowed(low, high, ideal)
 
 
 def _widened(estimate: Estimate, error: Array | float) -> tuple[Array, Array, Array | None]:
