@@ -90,15 +90,15 @@ def unit_range(dtype: DType, signed: bool) -> tuple[float, int] | None:
     return 1 / 256, low
 
 
-def weights_for(pick: Picker, x: Tensor, shape: Shape, axis: int = 0, count: int | None = None) -> Tensor:
-    """Per-tensor or per-axis. Conventional signed weights are symmetric."""
-    if x.dtype not in QUANTIZED_8:
-        return tensor(pick, "weight", x.dtype, shape)
+def weights_for(pick: Picker, dtype: DType, shape: Shape, axis: int = 0, count: int | None = None) -> Tensor:
+    """For an input of this type: per-tensor or per-axis. Conventional signed weights are symmetric."""
+    if dtype not in QUANTIZED_8:
+        return tensor(pick, "weight", dtype, shape)
     usual = conventional(pick)
     if pick.chance("weight.per_axis", 3):
         dtype = QSYMM_S8 if usual else pick.one_of("weight.per_axis_dtype", (QSYMM_S8, PER_AXIS_S8))
         return per_axis_tensor(pick, "weight", dtype, shape, axis, count)
-    dtype = x.dtype if usual else pick.one_of("weight.dtype", (x.dtype, QASYMM_U8, QASYMM_S8, QSYMM_S8))
+    dtype = dtype if usual else pick.one_of("weight.dtype", (dtype, QASYMM_U8, QASYMM_S8, QSYMM_S8))
     weight = tensor(pick, "weight", dtype, shape)
     return Tensor(shape, dtype, weight.scales, 0) if usual and dtype is QASYMM_S8 else weight
 

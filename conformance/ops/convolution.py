@@ -1,25 +1,31 @@
-"""Convolution2d."""
+"""Convolution2d and DepthwiseConvolution2d."""
+
+from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from ..arithmetic import Arithmetic, Estimate, are_whole
-from ..case import BIAS, INPUT, OUTPUT, WEIGHT, Case, Params
-from ..checks import counts, dtype_in, positive, present, rank, shape_is
+from ..case import INPUT, OUTPUT, WEIGHT, Case, Params
+from ..checks import counts, dtype_in, positive, present, rank, same_dtype
 from ..dtypes import QSYMM_S8, USUAL_DTYPES, Array
 from ..operator import Operator
-from ..rules import Condition, rule, when
-from ..scalars import U32
+from ..rules import Condition, Rule, Rules, rule, when
+from ..scalars import U32, u32
+from ..soundness import countable, live_handles, not_empty, scale_counts, usable_offsets, usable_scales
 from ..tensor import Layout, Shape
+from .weighted_sum import Layer, kernel_of
 from .weights import (
+    LONG_SUM,
     WEIGHT_FEATURES,
     bias_dtype,
     bias_enabled,
+    bias_per_filter,
+    bias_present,
     bias_quantization,
     output_dtype_or_widened,
     per_axis_quantization,
     weight_dtype,
 )
+from .windows import Window, gathered, pixel_table, window_features, windows_of
 
 CONVOLUTION_DTYPES = USUAL_DTYPES | {QSYMM_S8}
 
@@ -37,62 +43,67 @@ class Conv2dParams(Params, frozen=True):
     data_layout: Layout = Layout.NCHW
 
 
-def window_count(padded: int, taps: int, stride: int, dilation: int) -> int:
-    """0 or less if the kernel doesn't fit."""
-    return (padded - (taps - 1) * dilation - 1) // stride + 1
+def images_and_weight() -> Rules:
+    """How the validator of each convolution begins."""
+    return [counts(inputs=1, outputs=1), rank(INPUT, 4), rank(OUTPUT, 4), present(WEIGHT), rank(WEIGHT, 4)]
 
 
-def conv2d_shapes(case: Case) -> list[Shape]:
+def same_channels(weight_axis: int | None = None) -> Rule:
+    """By default the weight is in the input's layout."""
+
+    def check(case: Case) -> str | None:
+        axis = case.params.data_layout.channel_axis
+        given, found = case.inputs[0].shape[axis], case.constants["weight"].shape[weight_axis or axis]
+        return None if given == found else f"weight has {found} channels, but input0 has {given}"
+
+    return Rule("weight.channels", "The weight has the input's channels.", check)
+
+
+def filter_count(case: Case) -> int:
+    return case.constants["weight"].shape[0]
+
+
+def _shapes(case: Case, windows: tuple[Window, Window], channels: int) -> list[Shape]:
+    rows, cols = windows
+    return [case.params.data_layout.shape(n=case.inputs[0].shape[0], h=rows.positions, w=cols.positions, c=channels)]
+
+
+def _slide(layout: Layout, windows: tuple[Window, Window], x: Array, combine: Callable[[Array], Array]) -> Array:
+    rows, cols = windows
+    pixels = layout.to_nhwc(x).reshape(len(x), rows.size * cols.size, -1)
+    sums = gathered(pixels, pixel_table(rows, cols), combine)
+    return layout.from_nhwc(sums.reshape(len(x), rows.positions, cols.positions, -1))
+
+
+def _features(windows: Callable[[Case], tuple[Window, Window]]) -> dict[str, Condition]:
+    return {
+        **window_features(windows),
+        **WEIGHT_FEATURES,
+        "dilation": lambda case: max(case.params.dilation_x, case.params.dilation_y) > 1,
+    }
+
+
+def conv2d_windows(case: Case) -> tuple[Window, Window]:
     p: Conv2dParams = case.params
-    image, kernel = p.data_layout.axes(case.inputs[0]), p.data_layout.axes(case.constants["weight"])
-    height = window_count(image.h + p.pad_top + p.pad_bottom, kernel.h, p.stride_y, p.dilation_y)
-    width = window_count(image.w + p.pad_left + p.pad_right, kernel.w, p.stride_x, p.dilation_x)
-    return [p.data_layout.shape(n=image.n, h=height, w=width, c=kernel.n)]
+    kernel = p.data_layout.axes(case.constants["weight"])
+    return windows_of(case, kernel.h, kernel.w, p.dilation_y, p.dilation_x)
 
 
-@rule("weight.channels")
-def same_channels(case: Case) -> str | None:
-    """The weight has the input's channels."""
-    axis = case.params.data_layout.channel_axis
-    given, found = case.inputs[0].shape[axis], case.constants["weight"].shape[axis]
-    return None if given == found else f"weight has {found} channels, but input0 has {given}"
+def conv2d_terms(case: Case) -> int:
+    return case.constants["weight"].size // filter_count(case)
 
 
-def windows(p: Conv2dParams, x: Array, taps_y: int, taps_x: int) -> Array:
-    """A view of every window of an NHWC image padded with real zero: [n, out_h, out_w, taps_y, taps_x, c]."""
-    n, h, w, c = x.shape
-    padded = np.zeros((n, h + p.pad_top + p.pad_bottom, w + p.pad_left + p.pad_right, c), x.dtype)
-    padded[:, p.pad_top : p.pad_top + h, p.pad_left : p.pad_left + w] = x
-    height = window_count(padded.shape[1], taps_y, p.stride_y, p.dilation_y)
-    width = window_count(padded.shape[2], taps_x, p.stride_x, p.dilation_x)
-    batch, row, column, channel = padded.strides
-    strides = (batch, row * p.stride_y, column * p.stride_x, row * p.dilation_y, column * p.dilation_x, channel)
-    return as_strided(padded, (n, height, width, taps_y, taps_x, c), strides)
+def conv2d_layer(case: Case) -> Layer:
+    layout, windows, terms = case.params.data_layout, conv2d_windows(case), conv2d_terms(case)
 
+    def contract(x: Array, filters: Array) -> Array:
+        def combine(patches: Array) -> Array:
+            return (patches.reshape(-1, terms) @ filters.T).reshape(len(x), -1, len(filters))
 
-def correlate(p: Conv2dParams, x: Array, weight: Array, bias: Array | float) -> Array:
-    x, weight = p.data_layout.to_nhwc(x), p.data_layout.to_nhwc(weight)
-    patches = windows(p, x, weight.shape[1], weight.shape[2])
-    sums = patches.reshape(-1, weight[0].size) @ weight.reshape(len(weight), -1).T + bias
-    return p.data_layout.from_nhwc(sums.reshape(*patches.shape[:3], -1))
+        return _slide(layout, windows, x, combine)
 
+    return Layer(lambda weight: layout.to_nhwc(weight).reshape(-1, terms), contract, terms, layout.channel_axis - 4)
 
-def conv2d(case: Case, num: Arithmetic) -> list[Estimate]:
-    p: Conv2dParams = case.params
-    x, weight = num.real(case.inputs[0]), num.real(case.constants["weight"])
-    bias = num.bias(case.constants["bias"]) if p.bias_enabled else 0.0
-
-    def error() -> Array:
-        magnitude = correlate(p, abs(x), abs(weight), abs(bias))
-        return num.sum_error(magnitude, terms=weight[0].size + 1, whole=lambda: are_whole(*case.operands))
-
-    return [Estimate(correlate(p, x, weight, bias), error)]
-
-
-WINDOW_FEATURES: dict[str, Condition] = {
-    "padding": lambda case: any(case.params[f"pad_{side}"] for side in ("left", "right", "top", "bottom")),
-    "strides": lambda case: max(case.params.stride_x, case.params.stride_y) > 1,
-}
 
 CONVOLUTION_2D = Operator(
     "Convolution2d",
@@ -100,29 +111,78 @@ CONVOLUTION_2D = Operator(
     constants=["weight", "bias"],
     dtypes=CONVOLUTION_DTYPES,
     contract=[
-        counts(inputs=1, outputs=1),
-        rank(INPUT, 4),
-        rank(OUTPUT, 4),
-        present(WEIGHT),
-        rank(WEIGHT, 4),
+        images_and_weight(),
         weight_dtype(),
-        when(bias_enabled, present(BIAS), bias_dtype(), bias_quantization()),
+        when(bias_enabled, bias_present, bias_dtype(), bias_quantization()),
         positive("stride_x", "stride_y"),  # Arm NN lets a dilation of 0 through.
         per_axis_quantization(),
         dtype_in(INPUT, CONVOLUTION_DTYPES),
         output_dtype_or_widened(),
     ],
-    well_formed=[
-        positive("dilation_x", "dilation_y"),
-        same_channels,
-        when(bias_enabled, shape_is(BIAS, lambda case: case.constants["weight"].shape[:1], "one for each filter")),
+    well_formed=[positive("dilation_x", "dilation_y"), same_channels(), bias_per_filter(filter_count)],
+    shapes=lambda case: _shapes(case, conv2d_windows(case), filter_count(case)),
+    kernel=kernel_of(conv2d_layer),
+    features={**_features(conv2d_windows), "long-sum": lambda case: conv2d_terms(case) > LONG_SUM},
+)
+
+
+def depthwise_channels(case: Case) -> int:
+    """The weight is [multiplier, channels, height, width] in both layouts."""
+    multiplier, channels, _, _ = case.constants["weight"].shape
+    return multiplier * channels
+
+
+@rule("output0.channels")
+def multiplied_channels(case: Case) -> str | None:
+    """The output's channels are the product of the weight's first two sizes, modulo 2^32."""
+    found, wanted = case.outputs[0].shape[case.params.data_layout.channel_axis], u32(depthwise_channels(case))
+    return None if found == wanted else f"output0 has {found} channels, but weight gives {wanted}"
+
+
+@rule("weight.scale_count")
+def scale_per_output_channel(case: Case) -> str | None:
+    """A per-axis weight has one scale for each output channel."""
+    weight, wanted = case.constants["weight"], depthwise_channels(case)
+    if weight.per_axis and len(weight.scales) != wanted:
+        return f"weight has {len(weight.scales)} scales for {wanted} output channels"
+    return None
+
+
+def depthwise_windows(case: Case) -> tuple[Window, Window]:
+    _, _, height, width = case.constants["weight"].shape
+    return windows_of(case, height, width, case.params.dilation_y, case.params.dilation_x)
+
+
+def depthwise_layer(case: Case) -> Layer:
+    layout, windows = case.params.data_layout, depthwise_windows(case)
+    multiplier, channels, height, width = case.constants["weight"].shape
+    taps = height * width
+
+    def contract(x: Array, filters: Array) -> Array:
+        by_tap = np.ascontiguousarray(filters.T).reshape(taps, channels, multiplier)
+        return _slide(layout, windows, x, lambda patches: np.einsum("nptc,tcm->npcm", patches, by_tap))
+
+    return Layer(lambda weight: weight.swapaxes(0, 1).reshape(-1, taps), contract, taps, layout.channel_axis - 4)
+
+
+DEPTHWISE_CONVOLUTION_2D = Operator(
+    "DepthwiseConvolution2d",
+    params=Conv2dParams,
+    constants=["weight", "bias"],
+    dtypes=USUAL_DTYPES,
+    contract=[
+        images_and_weight(),
+        positive("dilation_x", "dilation_y", "stride_x", "stride_y"),
+        multiplied_channels,  # The input's channels are never read.
+        weight_dtype(),
+        when(bias_enabled, bias_present, bias_quantization(), bias_dtype()),
+        per_axis_quantization(),
+        dtype_in(INPUT, USUAL_DTYPES),
+        same_dtype(INPUT, OUTPUT),
     ],
-    shapes=conv2d_shapes,
-    kernel=conv2d,
-    features={
-        **WINDOW_FEATURES,
-        **WEIGHT_FEATURES,
-        "dilation": lambda case: max(case.params.dilation_x, case.params.dilation_y) > 1,
-        "long-sum": lambda case: case.constants["weight"].size > 256 * case.constants["weight"].shape[0],
-    },
+    sound=[not_empty, countable, usable_scales, usable_offsets, scale_counts(but="weight"), live_handles],
+    well_formed=[scale_per_output_channel, same_channels(weight_axis=1), bias_per_filter(depthwise_channels)],
+    shapes=lambda case: _shapes(case, depthwise_windows(case), depthwise_channels(case)),
+    kernel=kernel_of(depthwise_layer),
+    features={**_features(depthwise_windows), "depth-multiplier": lambda case: filter_count(case) > 1},
 )

@@ -1,7 +1,9 @@
 """The rules on weights and biases that the convolutions, FullyConnected and QuantizedLstm share."""
 
+from collections.abc import Callable
+
 from ..case import BIAS, INPUT, OUTPUT, WEIGHT, Case, Slot
-from ..checks import dtype_in, one_scale, same_dtype
+from ..checks import dtype_in, one_scale, present, same_dtype, shape_is
 from ..dtypes import (
     BFLOAT16,
     FLOAT16,
@@ -23,10 +25,18 @@ BIAS_DTYPES = {FLOAT16: FLOAT16, BFLOAT16: FLOAT32, FLOAT32: FLOAT32} | dict.fro
 )
 # Absolute, so small scales may be wrong many times over and large ones must be exact.
 BIAS_SCALE_TOLERANCE = f32(1e-6)
+# Past this many terms, sums of 8-bit values leave 16 bits and kernels begin to work in blocks.
+LONG_SUM = 256
+
+bias_present = present(BIAS)
 
 
 def bias_enabled(case: Case) -> bool:
     return case.params.bias_enabled
+
+
+def bias_per_filter(count: Callable[[Case], int]) -> Rules:
+    return when(bias_enabled, shape_is(BIAS, lambda case: (count(case),), "one value for each output channel"))
 
 
 def weight_dtype() -> Rules:
