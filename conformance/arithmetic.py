@@ -1,6 +1,6 @@
 """What a kernel computes with, and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -36,6 +36,8 @@ class Estimate(Struct, gc=False):
     error: Callable[[], Array | float] | None = None
     # Where several answers are right, the least and the greatest. The error widens them.
     span: Callable[[], Span] | None = None
+    # Other values that are just as right, element by element, although what lies between them is not.
+    alternatives: Sequence[Array] = ()
     # Elements that have no right answer.
     free: Callable[[], Array | bool] | None = None
     # Elements that may also be NaN. Those whose value is NaN always may.

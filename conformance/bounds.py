@@ -20,6 +20,8 @@ class Allowed(Struct, gc=False):
     nan_ok: Array | None = None
     # Set where a quantized result has slack, which the tensor-wide bias test then looks into.
     rounding_error: Array | float | None = None
+    # Further intervals, apart from this one, in which an element is right too.
+    alternatives: tuple["Allowed", ...] = ()
 
 
 def nearest(estimate: Estimate, output: Tensor) -> Array:
@@ -39,6 +41,10 @@ def nearest(estimate: Estimate, output: Tensor) -> Array:
 
 
 def interval(estimate: Estimate, output: Tensor, num: Arithmetic) -> Allowed:
+    if estimate.alternatives:
+        values = (estimate.value, *estimate.alternatives)
+        first, *others = (interval(structs.replace(estimate, value=v, alternatives=()), output, num) for v in values)
+        return structs.replace(first, alternatives=tuple(others))
     if estimate.is_stored:
         if output.dtype not in FLOATS:
             values = estimate.value.astype(np.int64)

@@ -1,6 +1,7 @@
 """Judging an implementation's outputs against the allowed intervals."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Literal
 
 import numpy as np
@@ -54,9 +55,8 @@ def compare(declared: Sequence[Tensor], allowed: Sequence[Allowed], results: Seq
         if result.data is None:
             continue
         got = result.stored.astype(bounds.low.dtype)
-        right = (got >= bounds.low) & (got <= bounds.high)
-        if bounds.nan_ok is not None:
-            right |= np.isnan(got) & bounds.nan_ok
+        bounds = reduce(partial(_met_by, got), bounds.alternatives, bounds)
+        right = _within(got, bounds)
         if np.count_nonzero(right) < right.size:
             return Comparison(_worst(index, tensor, bounds, got, ~right))
         if bounds.low is bounds.high or not got.size:
@@ -70,6 +70,20 @@ def compare(declared: Sequence[Tensor], allowed: Sequence[Allowed], results: Seq
         verdict.share = max(verdict.share, min(float(np.fmax.reduce(shares, initial=0)), 1.0))
         verdict.sharp = verdict.sharp or _is_sharp(tensor, bounds, width)
     return verdict
+
+
+def _within(got: Array, bounds: Allowed) -> Array:
+    right = (got >= bounds.low) & (got <= bounds.high)
+    return right if bounds.nan_ok is None else right | (np.isnan(got) & bounds.nan_ok)
+
+
+def _met_by(got: Array, first: Allowed, second: Allowed) -> Allowed:
+    """The first interval, except for the elements that only the second holds."""
+    switch = _within(got, second) & ~_within(got, first)
+    pairs = ((second.low, first.low), (second.high, first.high), (second.ideal, first.ideal))
+    low, high, ideal = (np.where(switch, *pair) for pair in pairs)
+    nan_ok = switch if first.nan_ok is None else switch | first.nan_ok
+    return Allowed(low, high, ideal, nan_ok, first.rounding_error)
 
 
 def _is_sharp(tensor: Tensor, bounds: Allowed, width: Array) -> bool:
