@@ -14,6 +14,7 @@ from ..conformance.dtypes import (
     INTEGER_RANGE,
     QASYMM_U8,
     QUANTIZED,
+    SIGNED64,
     Array,
 )
 from ..conformance.tensor import Tensor
@@ -97,7 +98,8 @@ def large(rng: Generator, tensor: Tensor) -> Array:
         top = float(FLOAT_INFO[tensor.dtype].maxexp) - 0.01
         return np.copysign(np.exp2(_between(rng, tensor.size, 3, top if rng.random() < 0.4 else top / 5 + 4)), sign)
     # Close together, so that only their low bits tell them apart.
-    return _levels(rng, tensor.size, -8, 8) + float(rng.choice([2**24 + 8, -(2**24) - 8, 2**30 - 9, -(2**30)]))
+    centre = float(rng.choice([2**24 + 8, -(2**24) - 8, 2**30 - 9, -(2**30)]))
+    return _levels(rng, tensor.size, -8, 8) + centre * (2**20 if tensor.dtype is SIGNED64 else 1)
 
 
 def tiny(rng: Generator, tensor: Tensor) -> Array:
