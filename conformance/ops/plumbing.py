@@ -17,6 +17,7 @@ from .moves import copying
 from .reshaping import in_output_shape
 
 SWITCH_DTYPES = USUAL_DTYPES - {FLOAT16}
+SOUND_BUT_FOR_HANDLES = [each for each in SOUND_TENSORS if each is not live_handles]
 
 
 class DebugParams(Params, frozen=True):
@@ -118,6 +119,7 @@ MEM_IMPORT = Operator(
         no_null_handle("input"),
         no_null_handle("output"),
     ],
+    sound=SOUND_BUT_FOR_HANDLES,  # The contract has checked those.
     well_formed=same_dtype(INPUT, OUTPUT),
     kernel=copying(in_output_shape),
     features=COPY_FEATURES,
@@ -133,7 +135,7 @@ MEM_SYNC = Operator(
         handle_count("output", 0),
         no_null_handle("input"),
     ],
-    sound=[each for each in SOUND_TENSORS if each is not live_handles],
+    sound=SOUND_BUT_FOR_HANDLES,
     well_formed=same_dtype(INPUT, OUTPUT),
     shapes=input_shape,
 )
