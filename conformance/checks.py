@@ -1,11 +1,11 @@
 """The rules that many operators share."""
 
 from collections.abc import Callable, Collection
-from math import prod
+from math import isfinite, prod
 
 from .case import INPUT, INPUT_1, OUTPUT, Case, Slot
 from .dtypes import QUANTIZED, DType
-from .rules import Rule, Rules, undefined, unreachable, when
+from .rules import Rule, Rules, rule, undefined, unreachable, when
 from .scalars import u32
 from .tensor import Shape
 
@@ -158,6 +158,24 @@ def positive(*params: str) -> Rules:
         return Rule(f"{param}.positive", f"{param} is above 0.", check)
 
     return [of(param) for param in params]
+
+
+def finite(*params: str) -> Rules:
+    def of(param: str) -> Rule:
+        def check(case: Case) -> str | None:
+            value = getattr(case.params, param)
+            return None if isfinite(value) else f"{param} is {value}"
+
+        return Rule(f"{param}.finite", f"{param} is finite.", check)
+
+    return [of(param) for param in params]
+
+
+@rule("axis.in_range")
+def axis_in_range(case: Case) -> str | None:
+    """The axis is one of the input's, counted from either end."""
+    axis, rank = case.params.axis, len(case.inputs[0].shape)
+    return None if -rank <= axis < rank else f"axis is {axis}, but input0 has rank {rank}"
 
 
 def broadcast_shape(case: Case) -> Shape:

@@ -9,10 +9,10 @@ from numpy.lib.stride_tricks import as_strided
 
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params, constant_slot
-from ..checks import counts, dtype_in, positive, present, rank, rank_at_most, same_dtype, same_shape, shape_is
+from ..checks import counts, dtype_in, finite, positive, present, rank, rank_at_most, same_dtype, same_shape, shape_is
 from ..dtypes import FLOATS, USUAL_DTYPES, Array
 from ..operator import Operator, input_shape
-from ..rules import Rule, Rules, rule, shadowed
+from ..rules import rule, shadowed
 from ..scalars import U32, f32
 from ..tensor import Image, Layout
 from .reduction import offset_magnitude
@@ -50,17 +50,6 @@ class InstanceNormalizationParams(Params, frozen=True):
     beta: float = 0.0
     eps: float = f32(1e-12)
     data_layout: Layout = Layout.NCHW
-
-
-def finite(*params: str) -> Rules:
-    def of(param: str) -> Rule:
-        def check(case: Case) -> str | None:
-            value = getattr(case.params, param)
-            return None if math.isfinite(value) else f"{param} is {value}"
-
-        return Rule(f"{param}.finite", f"{param} is finite.", check)
-
-    return [of(param) for param in params]
 
 
 @rule("eps.range")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arithmetic import Arithmetic, Estimate, are_whole
 from ..case import INPUT, OUTPUT, Case, Params
-from ..checks import counts, dtype_in, rank_is, same_dtype
+from ..checks import axis_in_range, counts, dtype_in, rank_is, same_dtype
 from ..dtypes import QUANTIZED, SIGNED32, SIGNED64, USUAL_DTYPES, Array, DType
 from ..operator import Operator
 from ..rules import Condition, rule, undefined, when
@@ -165,13 +165,6 @@ def searched_axis(case: Case) -> int:
 def arg_shapes(case: Case) -> list[Shape]:
     shape, axis = case.inputs[0].shape, searched_axis(case)
     return [shape[:axis] + shape[axis + 1 :] or (1,)]
-
-
-@rule("axis.in_range")
-def axis_in_range(case: Case) -> str | None:
-    """The axis is one of the input's, counted from either end."""
-    axis, rank = case.params.axis, len(case.inputs[0].shape)
-    return None if -rank <= axis < rank else f"axis is {axis}, but input0 has rank {rank}"
 
 
 @rule("output0.scalar")

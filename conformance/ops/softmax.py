@@ -1,15 +1,15 @@
 """Softmax and LogSoftmax."""
 
-from math import isfinite, log
+from math import log
 
 import numpy as np
 
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params
-from ..checks import counts, dtype_in, same_dtype, same_shape
+from ..checks import axis_in_range, counts, dtype_in, finite, same_dtype, same_shape
 from ..dtypes import FLOATS, USUAL_DTYPES, Array
 from ..operator import Operator, input_shape
-from ..rules import Condition, rule
+from ..rules import Condition
 from ..scalars import I32
 from .unary import EXP_REACH, RANGE_FEATURES
 
@@ -17,19 +17,6 @@ from .unary import EXP_REACH, RANGE_FEATURES
 class SoftmaxParams(Params, frozen=True):
     beta: float = 1.0
     axis: I32 = -1
-
-
-@rule("axis.in_range")
-def axis_in_range(case: Case) -> str | None:
-    """axis names an axis of input0. A negative one counts from the end."""
-    axis, rank = case.params.axis, case.inputs[0].rank
-    return None if -rank <= axis < rank else f"axis is {axis}, outside [{-rank}, {rank - 1}]"
-
-
-@rule("beta.finite")
-def finite_beta(case: Case) -> str | None:
-    """beta is finite."""
-    return None if isfinite(case.params.beta) else f"beta is {case.params.beta}"
 
 
 class Rows:
@@ -105,7 +92,7 @@ SOFTMAX = Operator(
         same_dtype(INPUT, OUTPUT),
         same_shape(INPUT, OUTPUT),
     ],
-    well_formed=[axis_in_range, finite_beta],
+    well_formed=[axis_in_range, finite("beta")],
     shapes=input_shape,
     kernel=softmax,
     features={**SOFTMAX_FEATURES, "wide-input-range": RANGE_FEATURES["wide-input-range"]},
@@ -121,7 +108,7 @@ LOG_SOFTMAX = Operator(
         dtype_in(INPUT, FLOATS),
         same_dtype(INPUT, OUTPUT),
     ],
-    well_formed=[axis_in_range, finite_beta],
+    well_formed=[axis_in_range, finite("beta")],
     shapes=input_shape,
     kernel=log_softmax,
     features=SOFTMAX_FEATURES,
