@@ -4,7 +4,7 @@ import numpy as np
 
 from ....conformance.case import Case
 from ....conformance.dtypes import FLOAT32, Array
-from ....conformance.ops.normalization import plane_axes
+from ....conformance.ops.normalization import plane_axes, window_sums
 from ....conformance.tensor import Layout
 from ..fault import Run, fault
 
@@ -25,6 +25,18 @@ def lrn_even_window(case: Case, run: Run) -> list[Array]:
 def lrn_within_ignores_layout(case: Case, run: Run) -> list[Array]:
     """A window within the channel always runs over the last two axes."""
     return run(case.with_params(data_layout=Layout.NCHW) if case.params.norm_channel_type == "Within" else case)
+
+
+@fault("Normalization")
+def lrn_open_window(case: Case, run: Run) -> list[Array]:
+    """A Float32 window across channels leaves out its highest channel."""
+    p, source = case.params, case.inputs[0]
+    if source.dtype is not FLOAT32 or p.norm_channel_type != "Across":
+        return run(case)
+    x, radius = p.data_layout.to_nhwc(source.stored), p.norm_size // 2
+    with np.errstate(all="ignore"):
+        highest = np.pad(x * x, [(0, 0)] * 3 + [(0, radius)])[..., radius:]
+        return [p.data_layout.from_nhwc(x * (p.k + p.alpha * (window_sums(x * x, 3, radius) - highest)) ** -p.beta)]
 
 
 @fault("L2Normalization")
