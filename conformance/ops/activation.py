@@ -8,11 +8,11 @@ import numpy as np
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, same_dtype, same_shape
-from ..dtypes import USUAL_DTYPES, Array
+from ..dtypes import QSYMM_S16, USUAL_DTYPES, Array
 from ..operator import Operator, input_shape
 from ..rules import rule, when
 from .binary import leaky
-from .unary import NON_NEGATIVE, RANGE_FEATURES, Function, absolute, applying, sqrt
+from .unary import EXP_REACH, NON_NEGATIVE, RANGE_FEATURES, Function, absolute, applying, sqrt
 
 
 class ActivationParams(Params, frozen=True):
@@ -38,16 +38,21 @@ class ActivationParams(Params, frozen=True):
 COEFFICIENTS = {"TanH": ("a", "b"), "Linear": ("a", "b"), "LeakyReLu": ("a",), "Elu": ("a",)}
 
 
+def _table_error(case: Case) -> float:
+    """16-bit kernels interpolate in a table, which costs them one more step of the usual output scale."""
+    return 2**-15 if case.inputs[0].dtype is QSYMM_S16 else 0.0
+
+
 def sigmoid(x: Array, case: Case, num: Arithmetic) -> Estimate:
     """Rational approximations are only accurate in absolute terms."""
-    return Estimate(1 / (1 + np.exp(-x)), lambda: 8 * num.roundoff, clamp=(0, 1))
+    return Estimate(1 / (1 + np.exp(-x)), lambda: 8 * num.roundoff + _table_error(case), clamp=(0, 1))
 
 
 def tanh(x: Array, case: Case, num: Arithmetic) -> Estimate:
     """The absolute part is for kernels that go through exp or sigmoid, and cancel near 0."""
     a, b = case.params.a, case.params.b
     value = a * np.tanh(b * x)
-    return Estimate(value, lambda: num.relative(32 * abs(value) + 4 * abs(a)), clamp=(-abs(a), abs(a)))
+    return Estimate(value, lambda: num.relative(32 * abs(value) + 4 * abs(a)) + abs(a) * _table_error(case))
 
 
 def linear(x: Array, case: Case, num: Arithmetic) -> Estimate:
@@ -73,9 +78,9 @@ def bounded_relu(x: Array, case: Case, num: Arithmetic) -> Estimate:
 
 
 def soft_relu(x: Array, case: Case, num: Arithmetic) -> Estimate:
-    """The absolute part is for the rounding of 1 + exp(x). An exp that overflows is not excused."""
+    """1 + exp(x) rounds at 1, and x + log(1 + exp(-x)) at the size of x. An exp that overflows is not excused."""
     value = np.logaddexp(0, x)
-    return Estimate(value, lambda: num.relative(value + 1, 16), clamp=NON_NEGATIVE)
+    return Estimate(value, lambda: num.relative(8 * (value + 1) + np.minimum(abs(x), EXP_REACH), 2), clamp=NON_NEGATIVE)
 
 
 def leaky_relu(x: Array, case: Case, num: Arithmetic) -> Estimate:

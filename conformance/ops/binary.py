@@ -7,7 +7,7 @@ import numpy as np
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, INPUT_1, OUTPUT, Case
 from ..checks import broadcast, broadcast_shape, counts, dtype_in, same_dtype
-from ..dtypes import QUANTIZED, SIGNED32, USUAL_DTYPES, Array, DType
+from ..dtypes import FLOATS, QUANTIZED, SIGNED32, USUAL_DTYPES, Array, DType
 from ..operator import Kernel, Operator
 from ..rules import Condition, Rules, shadowed
 from ..tensor import Shape
@@ -52,8 +52,15 @@ def divide(case: Case, num: Arithmetic) -> list[Estimate]:
     value = a / b
     if case.inputs[0].dtype is SIGNED32:
         return [Estimate(np.trunc(value))]  # Exact: float64 never rounds such a quotient up to an integer.
-    # A kernel may multiply by a refined estimate of the reciprocal, which underflows for the largest divisors.
-    return [Estimate(value, lambda: num.relative(value, 5) + abs(a) * num.underflow)]
+    # A kernel may multiply by a refined estimate of the reciprocal, which underflows for the largest divisors
+    # and overflows for the smallest.
+    return [
+        Estimate(
+            value,
+            lambda: num.relative(value, 5) + abs(a) * num.underflow,
+            free=lambda: (abs(b) < 1 / num.largest) & (b != 0) & (case.inputs[1].dtype in FLOATS),
+        )
+    ]
 
 
 def extreme(choose: Callable[[Array, Array], Array]) -> Kernel:

@@ -18,11 +18,16 @@ from ..opstrategy import OpStrategy
 from ..picker import Picker
 from ..tensors import alike, output_for, output_like, tensor
 
+# The output's scale over the first input's. At the ends, a fixed-point kernel's shifts and narrow sums overflow.
+OUTPUT_RATIOS = (1, 2**-8, 2**-9, 2**-10, 2**-13, 2**8)
+# Under these, Signed32 data lies beyond what float32 can hold.
+LARGE_FOR_INTEGERS = ("large", "clustered")
+
 
 def broadcast_pair(pick: Picker) -> tuple[Shape, Shape]:
     """Equal shapes, an operand of one element, or any mix of axes on which either has size 1."""
     full = pick.shape()
-    form = pick.one_of("broadcast", ("none", "input1", "input0", "axes"), among=(0, 0, 1, 2, 3, 3, 3))
+    form = pick.one_of("broadcast", ("none", "input1", "input0", "axes"), among=(0, 0, 0, 1, 2, 3, 3, 3))
     # Counted from the end, so that a choice keeps its meaning when shrinking drops leading axes.
     narrow = [
         pick.one_of(f"narrow{axis}", ("none", "input1", "input0")) if form == "axes" else form
@@ -43,7 +48,10 @@ def alike_inputs(pick: Picker, dtype: DType) -> list[Tensor]:
 
 def _case_of(op: Operator, pick: Picker, dtype: DType, first: Shape, second: Shape) -> Case:
     inputs = [tensor(pick, "input0", dtype, first), tensor(pick, "input1", dtype, second)]
-    return op.case(inputs, [output_for(pick, dtype)])
+    if dtype not in QUANTIZED or not pick.chance("output0.relative", 3):
+        return op.case(inputs, [output_for(pick, dtype)])
+    scale = inputs[0].scales[0] * pick.one_of("output0.ratio", OUTPUT_RATIOS)
+    return op.case(inputs, [structs.replace(inputs[0], scales=(scale,))])
 
 
 def arithmetic(op: Operator, pick: Picker, dtype: DType) -> Case:
@@ -66,9 +74,13 @@ def prelu(pick: Picker, dtype: DType) -> Case:
     return _case_of(PRELU, pick, dtype, shape, tuple(size if axis == along else 1 for axis, size in enumerate(shape)))
 
 
+def _fill(case: Case, rng: Generator, pattern: str) -> Case:
+    return fill(case, rng, "large" if case.inputs[0].dtype is SIGNED32 and pattern in LARGE_FOR_INTEGERS else pattern)
+
+
 def close_pairs(case: Case, rng: Generator, pattern: str) -> Case:
     """Some elements of the larger input equal their partners in the other, or lie one step from them."""
-    case = fill(case, rng, pattern)
+    case = _fill(case, rng, pattern)
     swapped = case.inputs[0].size > case.inputs[1].size
     source, target = case.inputs[::-1] if swapped else case.inputs
     values = source.stored.astype(np.float64)
@@ -90,9 +102,9 @@ def close_pairs(case: Case, rng: Generator, pattern: str) -> Case:
 
 def factors(case: Case, rng: Generator, pattern: str) -> Case:
     """Large integers get small partners, so that their products fit and their quotients are large too."""
-    case = fill(case, rng, pattern)
+    case = _fill(case, rng, pattern)
     a, b = case.inputs
-    if a.dtype is not SIGNED32 or pattern != "large":
+    if a.dtype is not SIGNED32 or pattern not in LARGE_FOR_INTEGERS:
         return case
     room = I32_MAX // int(abs(a.stored).max())
     return INPUT_1.put(case, b.holding(np.clip(ties(rng, b), -room, room)))

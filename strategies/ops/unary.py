@@ -27,6 +27,9 @@ LIMITS = tuple(
 )
 # Under these a root also gets values below zero.
 SIGNED_PATTERNS = ("ties", "negative", "non-finite")
+# Each function gets few cases, so under these patterns one tensor spans both its middle and its tails.
+STRETCHED_PATTERNS = ("uniform", "positive", "negative", "signs")
+WITH_TAILS = ("Sigmoid", "TanH", "BoundedReLu", "SoftReLu", "Elu", "HardSwish", "Exp")
 
 
 def _function_of(case: Case) -> str:
@@ -70,14 +73,17 @@ def floor(pick: Picker, dtype: DType) -> Case:
 
 
 def arguments(case: Case, rng: Generator, pattern: str) -> Case:
-    """A root's are mostly in its domain, whose edge at zero they keep."""
+    """A root's are mostly in its domain, whose edge at zero they keep. Other functions' reach into both tails."""
     if case.inputs[0].dtype is BOOLEAN:
         return truth_values(case, rng, pattern)
     case = fill(case, rng, pattern)
-    if _function_of(case) not in ("Sqrt", "Rsqrt") or pattern in SIGNED_PATTERNS:
-        return case
-    x = case.inputs[0]
-    return INPUT.put(case, holding(x, abs(x.stored.astype(np.float32) - x.offset) + x.offset))
+    x, function = case.inputs[0], _function_of(case)
+    if function in ("Sqrt", "Rsqrt") and pattern not in SIGNED_PATTERNS:
+        return INPUT.put(case, holding(x, abs(x.stored.astype(np.float32) - x.offset) + x.offset))
+    if function in WITH_TAILS and x.dtype in FLOATS and pattern in STRETCHED_PATTERNS:
+        stretch = np.exp2(np.maximum(rng.random(x.shape) * 12 - 6, 0))  # Half stay, and the rest grow up to 64 times.
+        return INPUT.put(case, x.holding(x.stored.astype(np.float64) * stretch))
+    return case
 
 
 def near_integers(case: Case, rng: Generator, pattern: str) -> Case:
