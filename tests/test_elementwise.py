@@ -57,7 +57,7 @@ ANSWERS = [
     ("Rsqrt", {}, [s8(1, 3, 0, offset=3)], [s8(1, 127, 0), s8(1, 127, 55)], [s8(1, 0, 0)]),
     ("Activation", {}, [f32(-30)], [f32(0), f32(1e-7)], [f32(-1e-7), f32(1e-5)]),
     ("Activation", {"function": "SoftReLu"}, [f32(99, -50)], [f32(99, 4e-6)], [f32(inf, 0), f32(99, -4e-6)]),
-    ("Activation", {"function": "BoundedReLu", "a": 6}, [f32(NAN)], [f32(NAN), f32(0), f32(6)], [f32(7)]),
+    ("Activation", {"function": "BoundedReLu", "a": 6}, [f32(NAN)], [f32(NAN), f32(0), f32(6)], [f32(3)]),
     ("ConvertFp32ToFp16", {}, [f32(2049)], [of("Float16", 2048), of("Float16", 2050)], [of("Float16", 2052)]),
     ("ConvertFp32ToBf16", {}, [f32(257)], [of("BFloat16", 256)], [of("BFloat16", 258)]),
     ("Quantize", {}, [f32(2.5, 2.4)], [s8(1, 3, 2), s8(1, 2, 2)], [s8(1, 3, 3)]),

@@ -67,10 +67,9 @@ def relu(x: Array, case: Case, num: Arithmetic) -> Estimate:
 def bounded_relu(x: Array, case: Case, num: Arithmetic) -> Estimate:
     """A NaN stays, or becomes whichever limit is applied first."""
     top, bottom = case.params.a, case.params.b
-    value = np.fmin(np.fmax(x, bottom), top)
     return Estimate(
-        value,
-        span=lambda: (value, np.fmax(np.fmin(x, top), bottom)),
+        np.fmin(np.fmax(x, bottom), top),
+        alternatives=[np.fmax(np.fmin(x, top), bottom)] if np.isnan(x).any() else (),
         nan_ok=lambda: np.isnan(x),
         clamp=(bottom, top),
         sources=case.inputs,
