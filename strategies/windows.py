@@ -23,6 +23,7 @@ class Profile(NamedTuple):
     # How far the image is beyond its least size.
     extra_rows: Sequence[int] = (0, 1, 2)
     extra_cols: Sequence[int] = (0, 1, 2, 3)
+    strides: Sequence[int] = (1, 1, 1, 2, 2, 3, 4)
 
 
 SPATIAL = Profile(BATCHES, (1, 1, 2, 3, 3, 4), (1, 2, 3), (1, 2, 3, 3, 4, 5, 7), (1, 1, 1, 2, 3), range(7), range(8))
@@ -38,7 +39,7 @@ def sized(pick: Picker, name: str, among: Sequence[int]) -> int:
 def _window(pick: Picker, name: str, profile: Profile, extras: Sequence[int], like: Window | None) -> Window:
     """Without padding, and with the extra size in place of the size."""
     taps = sized(pick, f"{name}.taps", (like.taps,) if like else profile.taps)
-    stride = pick.integer(f"{name}.stride", 1, 4, (like.stride,) if like else (1, 1, 1, 2, 2, 3, 4))
+    stride = pick.integer(f"{name}.stride", 1, 4, (like.stride,) if like else profile.strides)
     dilation = 1
     if profile.dilation:
         most = max(min((pick.limits.max_size - 1) // max(taps - 1, 1), 3), 1)

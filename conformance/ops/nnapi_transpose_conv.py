@@ -24,7 +24,7 @@ from ..dtypes import (
     DType,
 )
 from ..operator import Operator
-from ..rules import Rule, rule, undefined, when
+from ..rules import Rule, rule, shadowed, undefined, when
 from ..scalars import I32, I32_MAX, I32_MIN, U32_MAX, f32
 from ..soundness import countable, live_handles, scale_count_problem, usable_scales
 from ..tensor import Layout, Tensor
@@ -331,7 +331,7 @@ NNAPI_TRANSPOSE_CONV_2D = Operator(
         [counts(inputs=1, outputs=1), one_padding_form, present(WEIGHT), present(BIAS)],
         [dtype_in(INPUT, NNAPI_DTYPES), weight_dtype, per_filter, bias_dtype, same_dtype(INPUT, OUTPUT)],
         # When it runs.
-        [rank(INPUT, 4), rank(WEIGHT, 4), rank(BIAS, 1)],
+        [rank(INPUT, 4), rank(WEIGHT, 4), shadowed(rank(BIAS, 1))],
         when(_is_implicit, four_sizes, otherwise=[not_negative("pad_left"), not_negative("pad_top")]),
         positive("stride_x", "stride_y"),
         [same_channels(weight_axis=3), bias_per_filter(filter_count), only_batch_empty],

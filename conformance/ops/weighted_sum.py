@@ -24,6 +24,11 @@ class Layer(Struct, gc=False):
     channel_axis: int  # The output's, counted from the end.
     scales_follow_channels: bool = True  # False if the weight's scale varies within a sum.
 
+    def magnitude(self, x: Array, filters: Array) -> Array:
+        """At least the sum of the products' magnitudes. Float32 is twice as fast, and its error is added on."""
+        sums = self.contract(np.abs(x, dtype=np.float32), np.abs(filters, dtype=np.float32))
+        return sums * np.float64(1 + (self.terms + 2) * 2.0**-23)
+
     def per_channel(self, values: Array) -> Array:
         return values.reshape(-1, *(1,) * (-1 - self.channel_axis))
 
@@ -42,7 +47,7 @@ def weighted_sum(case: Case, num: Arithmetic, layer: Layer) -> tuple[Estimate, A
 
     def error() -> Array:
         """That of an implementation that decodes its operands and adds them in float32."""
-        return num.sum_error(layer.contract(abs(levels), abs(filters)) * unit + abs(bias), layer.terms + 1)
+        return num.sum_error(layer.magnitude(levels, filters) * unit + abs(bias), layer.terms + 1)
 
     estimate = Estimate(sums * unit + bias, error)
     if x.dtype not in QUANTIZED_8 or not bias_scale_is_product(case):
@@ -70,7 +75,7 @@ def _real_sum(case: Case, num: Arithmetic, layer: Layer, bias: Array | float) ->
         bias = bias + non_finite
 
     def error() -> Array:
-        magnitude = layer.contract(abs(x), abs(filters)) + abs(bias)
+        magnitude = layer.magnitude(x, filters) + abs(bias)
         return num.sum_error(magnitude, layer.terms + 1, whole=lambda: are_whole(*case.operands))
 
     return Estimate(layer.contract(x, filters) + bias, error, nan_ok=meets_padding)

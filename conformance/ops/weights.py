@@ -95,7 +95,7 @@ def per_axis_on_first(slot: Slot) -> Rules:
 
     def is_first(case: Case) -> str | None:
         axis = slot.get(case).quant_dim
-        return f"{slot.name} has quant_dim {axis}, not 0" if axis else None
+        return f"{slot.name} has quant_dim {axis}, not 0" if axis != 0 else None
 
     return [
         shadowed(Rule(f"{slot.name}.has_quant_dim", f"A per-axis {slot.name} has a quant_dim.", is_set)),

@@ -19,6 +19,7 @@ from ...conformance.dtypes import (
     QSYMM_S16,
     QUANTIZED,
     SIGNED32,
+    STORAGE,
     DType,
 )
 from ...conformance.operator import Operator
@@ -46,7 +47,7 @@ from ...conformance.ops.transpose_convolution import (
 from ...conformance.ops.weighted_sum import Layer
 from ...conformance.ops.weights import BIAS_DTYPES, LONG_SUM
 from ...conformance.ops.windows import Window, window_params
-from ...conformance.scalars import I32_MAX, f32
+from ...conformance.scalars import I32_MAX, U32_MAX, f32
 from ...conformance.tensor import Layout, Tensor
 from ..data import fill, holding
 from ..opstrategy import OpStrategy
@@ -224,7 +225,18 @@ def layer_data(layer_of: Callable[[Case], Layer], case: Case, rng: Generator, pa
     return case
 
 
+def per_axis_edits(case: Case) -> Iterator[tuple[str, Case]]:
+    """Only a weight that is per-axis with a single scale can get as far as having a bias that isn't."""
+    weight, bias = case.constants["weight"], case.constants.get("bias")
+    if bias and weight.per_axis:
+        case = WEIGHT.put(case, structs.replace(weight, scales=weight.scales[:1]))
+        for axis in (0, None):
+            single = structs.replace(bias, scales=bias.scales[:1], quant_dim=axis)
+            yield f"weight and bias have one scale, and bias has quant_dim {axis}", BIAS.put(case, single)
+
+
 def depthwise_edits(case: Case) -> Iterator[tuple[str, Case]]:
+    yield from per_axis_edits(case)
     weight, y, axis = case.constants["weight"], case.outputs[0], case.params.data_layout.channel_axis
     wrapping = WEIGHT.put(case, weight.shaped((2**16, 2**16 + 1, *weight.shape[2:])))
     for channels in (2**16, 2**16 + 1):
@@ -247,6 +259,11 @@ def nnapi_edits(case: Case) -> Iterator[tuple[str, Case]]:
             cut = axis.after + axis.transposed_size - size
             yield f"{tail} leaves a size of {size}", unspecified.with_params(**{tail: cut})
         yield f"{tail} overflows the size", unspecified.with_params(**{head: 0, tail: -I32_MAX})
+    x, y = case.inputs[0], case.outputs[0]
+    most = U32_MAX // (max(prod(x.shape[1:]), prod(y.shape[1:])) * STORAGE[x.dtype].itemsize)
+    for label, batch in (("the largest batch that 2^32 - 1 bytes hold", most), ("one batch more", most + 1)):
+        if batch <= U32_MAX:
+            yield label, NNAPI_TRANSPOSE_CONV_2D.infer(INPUT.put(case, x.shaped((batch, *x.shape[1:]))))
     bias = case.constants["bias"]
     for share in (-1.2, -0.8, 0.8, 1.2) if bias.scales[0] else ():
         moved = structs.replace(bias, scales=(f32(bias.scales[0] * (1 + share * BIAS_SCALE_TOLERANCE)),))
@@ -254,11 +271,13 @@ def nnapi_edits(case: Case) -> Iterator[tuple[str, Case]]:
 
 
 FAMILY = [
-    OpStrategy(CONVOLUTION_2D, convolution_2d, partial(layer_data, conv2d_layer)),
+    OpStrategy(CONVOLUTION_2D, convolution_2d, partial(layer_data, conv2d_layer), per_axis_edits),
     OpStrategy(
         DEPTHWISE_CONVOLUTION_2D, depthwise_convolution_2d, partial(layer_data, depthwise_layer), depthwise_edits
     ),
-    OpStrategy(TRANSPOSE_CONVOLUTION_2D, transpose_convolution_2d, partial(layer_data, transpose_conv2d_layer)),
+    OpStrategy(
+        TRANSPOSE_CONVOLUTION_2D, transpose_convolution_2d, partial(layer_data, transpose_conv2d_layer), per_axis_edits
+    ),
     OpStrategy(NNAPI_TRANSPOSE_CONV_2D, nnapi_transpose_conv_2d, partial(layer_data, nnapi_layer), nnapi_edits),
     OpStrategy(FULLY_CONNECTED, fully_connected, partial(layer_data, fully_connected_layer)),
 ]

@@ -15,7 +15,9 @@ from ..tensors import output_like
 from ..windows import DEEP, SPATIAL, WIDE, Profile, image, sliding
 
 LARGE_WINDOW = Profile(batch=(1,), channels=(1, 1, 1, 2, 3), taps=(17, 17, 19, 24, 33))
-PROFILES = (*[SPATIAL] * 4, *[DEEP._replace(taps=(1, 2, 2, 3, 3))] * 2, WIDE)
+# Overlapping windows with a stride: under Ceiling the last one then tends to overhang the padding.
+OVERLAPPING = SPATIAL._replace(taps=(3, 3, 4, 5), strides=(2, 2, 3))
+PROFILES = (*[SPATIAL] * 3, *[OVERLAPPING] * 4, *[DEEP._replace(taps=(1, 2, 2, 3, 3))] * 2, WIDE)
 
 
 def pooling_2d(pick: Picker, dtype: DType) -> Case:
@@ -23,10 +25,10 @@ def pooling_2d(pick: Picker, dtype: DType) -> Case:
     is_large = pick.chance("large", 4 if dtype in QUANTIZED else 12)
     profile = (LARGE_WINDOW if is_large else pick.one_of("profile", PROFILES))._replace(dilation=())
     rows, cols = sliding(pick, profile, pads_below_taps=True)
-    extent = pick.one_of("extent", ("sliding", "global", "zero strides"), among=(0,) * 10 + (1, 2))
-    if extent != "sliding":
-        stride = int(extent == "global")
-        rows, cols = (axis._replace(taps=axis.size, stride=stride, before=0, after=0) for axis in (rows, cols))
+    if pick.chance("global", 10):
+        rows, cols = (axis._replace(taps=axis.size, before=0, after=0) for axis in (rows, cols))
+    if pick.chance("zero_strides", 16):
+        rows, cols = rows._replace(stride=0), cols._replace(stride=0)
     params = Pooling2dParams(
         pool_type=pick.mode(
             "pool_type", get_args(PoolType), among=(0, 1, 1, 1, 1, 2) if is_large else (0, 0, 1, 1, 1, 2)
@@ -34,7 +36,7 @@ def pooling_2d(pick: Picker, dtype: DType) -> Case:
         **window_params(rows, cols),
         pool_width=cols.taps,
         pool_height=rows.taps,
-        output_shape_rounding=pick.mode("output_shape_rounding", get_args(OutputShapeRounding)),
+        output_shape_rounding=pick.mode("output_shape_rounding", get_args(OutputShapeRounding), among=(0, 0, 1, 1, 1)),
         padding_method=pick.mode("padding_method", ("Exclude", "IgnoreValue")),
         data_layout=layout,
     )
