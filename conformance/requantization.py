@@ -51,7 +51,7 @@ class Accumulators(Struct, gc=False):
     def requantized(self, rounding: Rounding, output: Tensor) -> list[Array]:
         """The stored results for each of the units, with NaN where there is none."""
         limits = self._limits(output)
-        if limits is None or len(output.scales) > 1:
+        if limits is None or output.per_axis:
             return []
         results = (rescale(self.sums, unit / output.scales[0], rounding) + output.offset for unit in self.units)
         return [

@@ -37,7 +37,7 @@ def weighted_sum(case: Case, num: Arithmetic, layer: Layer) -> tuple[Estimate, A
     """The estimate, and an 8-bit integer kernel's sums if the case has such."""
     x, weight = case.inputs[0], case.constants["weight"]
     bias = layer.per_channel(num.bias(case.constants["bias"])) if case.params.bias_enabled else 0.0
-    if x.dtype not in QUANTIZED or len(x.scales) > 1 or not layer.scales_follow_channels:
+    if x.dtype not in QUANTIZED or x.per_axis or not layer.scales_follow_channels:
         return _real_sum(case, num, layer, bias), None
 
     # In float64 these sums are exact, whatever the precision of this evaluation.

@@ -232,7 +232,7 @@ def per_axis_edits(case: Case) -> Iterator[tuple[str, Case]]:
         case = WEIGHT.put(case, structs.replace(weight, scales=weight.scales[:1]))
         for axis in (0, None):
             single = structs.replace(bias, scales=bias.scales[:1], quant_dim=axis)
-            yield f"weight and bias have one scale, and bias has quant_dim {axis}", BIAS.put(case, single)
+            yield f"bias.quant_dim = {axis}, one scale like weight", BIAS.put(case, single)
 
 
 def depthwise_edits(case: Case) -> Iterator[tuple[str, Case]]:
@@ -241,33 +241,37 @@ def depthwise_edits(case: Case) -> Iterator[tuple[str, Case]]:
     wrapping = WEIGHT.put(case, weight.shaped((2**16, 2**16 + 1, *weight.shape[2:])))
     for channels in (2**16, 2**16 + 1):
         shape = (*y.shape[:axis], channels, *y.shape[axis + 1 :])
-        yield f"weight's channels wrap to 65536, output0 has {channels}", OUTPUT.put(wrapping, y.shaped(shape))
+        yield f"weight.shape wraps to 65536 channels, output0 has {channels}", OUTPUT.put(wrapping, y.shaped(shape))
 
 
 def nnapi_edits(case: Case) -> Iterator[tuple[str, Case]]:
     rows, cols = nnapi_windows(case)
     explicit, no_pads = window_params(rows, cols), dict.fromkeys(("pad_left", "pad_right", "pad_top", "pad_bottom"))
     implicit = {"padding_scheme": "Valid", "output_shape": case.outputs[0].shape}
-    yield "both padding forms", case.with_params(**explicit, **implicit)
-    yield "no padding form", case.with_params(**no_pads, **dict.fromkeys(implicit))
+    yield "params.padding_scheme given with pads", case.with_params(**explicit, **implicit)
+    yield "params.padding_scheme left out, pads too", case.with_params(**no_pads, **dict.fromkeys(implicit))
     case = case.with_params(**explicit, **dict.fromkeys(implicit))
     unspecified = OUTPUT.put(case, case.outputs[0].shaped((0, 0, 0, 0)))
-    yield "output0's sizes are unspecified", unspecified
+    yield "output0.shape unspecified", unspecified
     for head, tail, axis in (("pad_top", "pad_bottom", rows), ("pad_left", "pad_right", cols)):
-        yield f"{head} is -1, in the same size", case.with_params(**{head: -1, tail: axis.after + axis.before + 1})
+        yield (
+            f"params.{head} = -1, in the same size",
+            case.with_params(**{head: -1, tail: axis.after + axis.before + 1}),
+        )
         for size in (1, 0, -1):
             cut = axis.after + axis.transposed_size - size
-            yield f"{tail} leaves a size of {size}", unspecified.with_params(**{tail: cut})
-        yield f"{tail} overflows the size", unspecified.with_params(**{head: 0, tail: -I32_MAX})
+            yield f"params.{tail} leaves a size of {size}", unspecified.with_params(**{tail: cut})
+        yield f"params.{tail} overflows the size", unspecified.with_params(**{head: 0, tail: -I32_MAX})
     x, y = case.inputs[0], case.outputs[0]
     most = U32_MAX // (max(prod(x.shape[1:]), prod(y.shape[1:])) * STORAGE[x.dtype].itemsize)
-    for label, batch in (("the largest batch that 2^32 - 1 bytes hold", most), ("one batch more", most + 1)):
+    for label, batch in (("just within", most), ("just over", most + 1)):
         if batch <= U32_MAX:
-            yield label, NNAPI_TRANSPOSE_CONV_2D.infer(INPUT.put(case, x.shaped((batch, *x.shape[1:]))))
+            grown = INPUT.put(case, x.shaped((batch, *x.shape[1:])))
+            yield f"input0.shape {label} the limit of bytes", NNAPI_TRANSPOSE_CONV_2D.infer(grown)
     bias = case.constants["bias"]
     for share in (-1.2, -0.8, 0.8, 1.2) if bias.scales[0] else ():
         moved = structs.replace(bias, scales=(f32(bias.scales[0] * (1 + share * BIAS_SCALE_TOLERANCE)),))
-        yield f"bias's scale is off by {share} of its tolerance", BIAS.put(case, moved)
+        yield f"bias.scales off by {share} of its tolerance", BIAS.put(case, moved)
 
 
 FAMILY = [
