@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from support import shared
 from test_operators import judged, siblings
 
+from nnconform.conformance import allowed, case_from, compute
 from nnconform.conformance.ops.lstm_rules import BIASES, GATES, INPUT_WEIGHTS, NORM_WEIGHTS, RECURRENT_WEIGHTS
 
 
@@ -128,3 +130,13 @@ KERNELS = {"Lstm": scratch_lstm, "QLstm": integer_q_lstm, "QuantizedLstm": integ
 def test_bounds_hold_16_bit_intermediates(op):
     for each in siblings(op, 400):
         assert judged(each.case, each.allowed, KERNELS[op](each.case)).mismatch is None, (each.pattern, each.case)
+
+
+def test_quantized_lstm_gives_arm_nns_known_answer():
+    page = shared("semantics/armnn-operators.md").read_text()
+    case = case_from(page.split("```json")[1].split("```")[0].encode())
+    known = [y.stored for y in case.outputs]
+    assert judged(case, allowed(case), known).mismatch is None
+    for ours, integer, theirs in zip(compute(case), integer_quantized_lstm(case), known, strict=True):
+        np.testing.assert_array_equal(integer, theirs)
+        np.testing.assert_allclose(ours.astype(int), theirs, atol=1)

@@ -17,6 +17,8 @@ from ..dtypes import FLOAT32, QUANTIZED, STORAGE, Array
 
 # A row of the result is a box's four corners, its class and its score.
 BOX, CLASS, SCORE = np.s_[..., :4], np.s_[..., 4], np.s_[..., 5]
+# How many overlapping pairs are looked at together, over all classes. It bounds the memory.
+MAX_PAIRS = 2**20
 
 
 class Answer(NamedTuple):
@@ -109,7 +111,12 @@ def _places(order: Array, kept: Answer, starts: Array | None = None) -> tuple[Ar
 def select(case: Case, order: Array, eligible: Answer, overlaps: Answer) -> Selection:
     """`order` ranks the scores with integers from 0, the best, to below its size. Equal ranks may go either way."""
     p = case.params
-    surely, maybe = _suppress(order, eligible, overlaps)
+    at_once = max(1, MAX_PAIRS // (1 + int(np.count_nonzero(overlaps.maybe))))
+    groups = (slice(start, start + at_once) for start in range(0, len(order), at_once))
+    kept = [
+        _suppress(order[lists], Answer(eligible.surely[lists], eligible.maybe[lists]), overlaps) for lists in groups
+    ]
+    surely, maybe = np.concatenate(kept, 1)
     flat = order.ravel()
     if p.use_regular_nms:
         starts = np.arange(order.size) // order.shape[1] * order.size

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, INPUT_1, INPUT_2, OUTPUT, OUTPUT_1, OUTPUT_2, Case, Params, Slot, constant_slot
-from ..checks import counts, dtype_in, one_scale, same_dtype, same_quantization
+from ..checks import counts, dtype_in, one_scale, same_dtype
 from ..dtypes import QASYMM_S8, QASYMM_U8, QSYMM_S8, QSYMM_S16, SIGNED32, Array, DType
 from ..operator import Operator
 from ..rules import Rule, Rules, rewrite, rule, shadowed, undefined, unreachable, when
@@ -38,6 +38,7 @@ from .lstm_rules import (
     has_second_axis,
     long_sum,
     per_tensor,
+    quantization_follows,
     variant_features,
 )
 from .lstm_step import Settings, clip_limit, decode, step
@@ -209,12 +210,8 @@ Q_LSTM = Operator(
         dtype_in(OUTPUT_2, {QASYMM_S8}),
         matching_dtypes(hidden=(INPUT_1, OUTPUT), cell=(INPUT_2, OUTPUT_1)),
         map(has_second_axis, (INPUT, INPUT_1, INPUT_2)),
-        _q_sizes.batch_of(INPUT, INPUTS),
-        _q_sizes.batch_of(INPUT_1, OUTPUTS),
-        _q_sizes.batch_of(INPUT_2, UNITS),
-        _q_sizes.batch_of(OUTPUT, OUTPUTS),
-        _q_sizes.batch_of(OUTPUT_1, UNITS),
-        _q_sizes.batch_of(OUTPUT_2, OUTPUTS),
+        _q_sizes.batched((INPUT, INPUTS), (INPUT_1, OUTPUTS), (INPUT_2, UNITS)),
+        _q_sizes.batched((OUTPUT, OUTPUTS), (OUTPUT_1, UNITS), (OUTPUT_2, OUTPUTS)),
         _q_sizes.required(*_Q_WEIGHTS),
         one_dtype_of(QSYMM_S8, *_Q_WEIGHTS),
         _q_sizes.required(*_Q_BIASES),
@@ -222,7 +219,7 @@ Q_LSTM = Operator(
         all_or_none("input_gate", "cifg_enabled", _INPUT_GATE, on=False),
         when(
             _has_input_gate,
-            map(_q_sizes.sized, _INPUT_GATE),
+            _q_sizes.optional(*_INPUT_GATE),
             dtypes_follow(INPUT_WEIGHTS["forget"], INPUT_WEIGHTS["input"], RECURRENT_WEIGHTS["input"]),
             dtypes_follow(BIASES["forget"], BIASES["input"]),
         ),
@@ -301,15 +298,13 @@ QUANTIZED_LSTM = Operator(
         counts(inputs=3, outputs=2),
         slot_dtypes(QASYMM_U8, cell=(INPUT_1, OUTPUT)),
         matching_dtypes(hidden=(INPUT_2, OUTPUT_1), cell=(INPUT_1, OUTPUT)),
-        same_quantization(INPUT, INPUT_2),
-        same_quantization(INPUT, OUTPUT_1),
-        same_quantization(INPUT_1, OUTPUT),
+        quantization_follows(INPUT, INPUT_2, OUTPUT_1),
+        quantization_follows(INPUT_1, OUTPUT),
         map(has_second_axis, (INPUT, INPUT_1)),
-        _sizes.batch_of(INPUT, INPUTS),
-        [_sizes.batch_of(slot, UNITS) for slot in (INPUT_1, INPUT_2, OUTPUT, OUTPUT_1)],
+        _sizes.batched((INPUT, INPUTS), (INPUT_1, UNITS), (INPUT_2, UNITS), (OUTPUT, UNITS), (OUTPUT_1, UNITS)),
         _sizes.required(*_WEIGHTS),
         one_dtype_of(QASYMM_U8, *_WEIGHTS),
-        [same_quantization(constant_slot(_WEIGHTS[0]), constant_slot(name)) for name in _WEIGHTS[1:]],
+        quantization_follows(*map(constant_slot, _WEIGHTS)),
         _sizes.required(*BIASES.values()),
         one_dtype_of(SIGNED32, *BIASES.values()),
         gate_bias_quantization(),

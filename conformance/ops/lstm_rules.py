@@ -1,10 +1,17 @@
-"""The tensors of the three LSTMs, and the rules that they share."""
+"""
+The tensors of the three LSTMs, and the rules that they share.
+
+Each has about a hundred rules, and most cases break one at most. So a run of rules stands behind one quick look at
+its tensors, which skips the run if they are all just as it would have them. That changes no verdict.
+"""
 
 from collections.abc import Callable, Iterable
+from itertools import starmap
 from math import prod
+from operator import itemgetter
 
 from ..case import Case, Slot, constant_slot
-from ..checks import present, rank, same_dtype
+from ..checks import present, rank, same_dtype, same_quantization
 from ..rules import Condition, Rule, Rules, rule, unreachable, when
 from ..scalars import u32
 from ..tensor import Shape
@@ -32,6 +39,10 @@ AXES: dict[str, tuple[int, ...]] = {
     PROJECTION_BIAS: (OUTPUTS,),
     **dict.fromkeys(NORM_WEIGHTS.values(), (UNITS,)),
 }
+_SHAPE_OF: dict[str, Callable[[Sizes], Shape]] = {
+    name: itemgetter(*axes) if len(axes) == 2 else itemgetter(slice(axes[0], axes[0] + 1))
+    for name, axes in AXES.items()
+}
 
 
 def gates_of(case: Case) -> tuple[str, ...]:
@@ -40,7 +51,7 @@ def gates_of(case: Case) -> tuple[str, ...]:
 
 
 def constant_shape(name: str, sizes: Sizes) -> Shape:
-    return tuple([sizes[axis] for axis in AXES[name]])
+    return _SHAPE_OF[name](sizes)
 
 
 def read_constants(case: Case) -> Iterable[str]:
@@ -88,19 +99,44 @@ class SizeRules:
         what = " x ".join(SIZE_NAMES[axis] for axis in axes)
         return element_count(slot, area if len(axes) == 2 else lambda case: sizes(case)[first], what)
 
-    def batch_of(self, slot: Slot, size: int) -> Rules:
-        count = self._count(slot, (BATCH, size))
-        return [rank(slot, 2), unreachable(count) if size == INPUTS else count]  # The input is compared with itself.
+    def batched(self, *slots: tuple[Slot, int]) -> Rules:
+        """Each slot comes with its second size."""
+        sizes, looks = self.sizes, [(slot.get, size) for slot, size in slots]
+
+        def irregular(case: Case) -> bool:
+            found = sizes(case)
+            for get, size in looks:  # noqa: SIM110  A generator is slower.
+                if get(case).shape != (found[BATCH], found[size]):
+                    return True
+            return False
+
+        def rules(slot: Slot, size: int) -> Rules:
+            count = self._count(slot, (BATCH, size))
+            return [rank(slot, 2), unreachable(count) if size == INPUTS else count]  # It is compared with itself.
+
+        return when(irregular, starmap(rules, slots))
 
     def sized(self, name: str) -> Rules:
         slot = constant_slot(name)
         return [rank(slot, len(AXES[name])), self._count(slot, AXES[name])]
 
+    def _irregular(self, names: Iterable[str], required: bool) -> Condition:
+        sizes, looks = self.sizes, [(name, _SHAPE_OF[name]) for name in names]
+
+        def irregular(case: Case) -> bool:
+            found, given = sizes(case), case.constants
+            for name, shape_of in looks:  # noqa: SIM110  A generator is slower.
+                if given[name].shape != shape_of(found) if name in given else required:
+                    return True
+            return False
+
+        return irregular
+
     def required(self, *names: str) -> Rules:
-        return [[present(constant_slot(name)), self.sized(name)] for name in names]
+        return when(self._irregular(names, True), [[present(constant_slot(name)), self.sized(name)] for name in names])
 
     def optional(self, *names: str) -> Rules:
-        return [when(has(name), self.sized(name)) for name in names]
+        return when(self._irregular(names, False), [when(has(name), self.sized(name)) for name in names])
 
     def exact_shapes(self, *states: int) -> Rule:
         """`states` are the second sizes of input1 and input2."""
@@ -139,7 +175,29 @@ def has(name: str) -> Condition:
 
 
 def dtypes_follow(first: str, *others: str) -> Rules:
-    return [same_dtype(constant_slot(first), constant_slot(other)) for other in others]
+    def mixed(case: Case) -> bool:
+        given = case.constants
+        for name in others:  # noqa: SIM110  A generator is slower.
+            if given[name].dtype is not given[first].dtype:
+                return True
+        return False
+
+    rules = [same_dtype(constant_slot(first), constant_slot(other)) for other in others]
+    return when(mixed, rules) if len(rules) > 1 else rules
+
+
+def quantization_follows(first: Slot, *others: Slot) -> Rules:
+    looks = [slot.get for slot in others]
+
+    def mixed(case: Case) -> bool:
+        a = first.get(case)
+        for get in looks:
+            b = get(case)
+            if len(b.scales) > 1 or b.scales[0] != a.scales[0] or b.offset != a.offset:
+                return True
+        return False
+
+    return when(mixed, [same_quantization(first, other) for other in others])
 
 
 def all_or_none(

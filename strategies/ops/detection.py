@@ -9,7 +9,7 @@ from numpy.random import Generator
 from ...conformance.case import INPUT_1, Case
 from ...conformance.dtypes import ASYMMETRIC, FLOAT32, FLOATS, INTEGER_RANGE, USUAL_DTYPES, Array, DType, in_order
 from ...conformance.ops.detection import DETECTION_POST_PROCESS, DetectionParams
-from ...conformance.scalars import U32_MAX, f32
+from ...conformance.scalars import U32_MAX, f32, u32
 from ...conformance.tensor import Shape, Tensor
 from ..data import PATTERNS, holding, holding_real
 from ..opstrategy import OpStrategy
@@ -98,12 +98,11 @@ def _scores(tensor: Tensor, rng: Generator, pattern: str, threshold: float) -> T
     return holding_real(tensor, values)
 
 
-def class_count_wraps(case: Case) -> Iterator[tuple[str, Case]]:
+def class_count_edits(case: Case) -> Iterator[tuple[str, Case]]:
     scores = case.inputs[1]
-    yield (
-        "num_classes + 1 wraps",
-        INPUT_1.put(case.with_params(num_classes=U32_MAX), scores.shaped((*scores.shape[:2], 0))),
-    )
+    for label, classes in (("num_classes + 1 wraps", U32_MAX), ("background only", 0)):
+        fitting = scores.shaped((*scores.shape[:2], u32(classes + 1)))
+        yield label, INPUT_1.put(case.with_params(num_classes=classes), fitting)
 
 
-FAMILY = [OpStrategy(DETECTION_POST_PROCESS, detection_post_process, detection_data, class_count_wraps)]
+FAMILY = [OpStrategy(DETECTION_POST_PROCESS, detection_post_process, detection_data, class_count_edits)]

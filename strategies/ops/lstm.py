@@ -1,7 +1,6 @@
 """Lstm, QLstm and QuantizedLstm."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from math import sqrt
 
 import numpy as np
@@ -81,7 +80,9 @@ def draw_sizes(pick: Picker, projection: bool) -> Sizes:
     batch, inputs, units = pick.size("batch", BATCHES), pick.size("inputs", WIDTHS), pick.size("units", WIDTHS)
     if pick.chance("long", 24):
         inputs, units = pick.size("long_inputs", LONG_WIDTHS), min(units, 4)
-    return batch, inputs, units, pick.size("outputs", WIDTHS) if projection else units
+    if not projection or pick.chance("square_projection", 5):
+        return batch, inputs, units, units
+    return batch, inputs, units, pick.size("outputs", WIDTHS)
 
 
 def constant_names(pick: Picker, p: LstmParams | QLstmParams) -> list[str]:
@@ -215,8 +216,15 @@ def lstm_edits(sizes_of: SizesOf, case: Case) -> Edits:
             yield f"{slot.name} transposed", slot.put(case, tensor.shaped(tensor.shape[::-1]))
             wrapped = (3, u32(tensor.size * pow(3, -1, 2**32)))
             yield f"{slot.name} count wraps", slot.put(case, tensor.shaped(wrapped))
+    empty = [tuple(x.shaped((0, x.shape[1])) for x in side) for side in (case.inputs, case.outputs)]
+    yield "batch of 0", structs.replace(case, inputs=empty[0], outputs=empty[1])
+    if "cifg_enabled" not in case.params:
+        return
+    if case.params.projection_enabled:
+        kept = {name: tensor for name, tensor in case.constants.items() if not name.startswith("projection")}
+        yield "projection dropped", structs.replace(case.with_params(projection_enabled=False), constants=kept)
     sizes = sizes_of(case)
-    for name in AXES if "cifg_enabled" in case.params else ():
+    for name in AXES:
         if name not in case.constants:
             like = case.constants[BIASES["cell"] if name.endswith("bias") else INPUT_WEIGHTS["cell"]]
             yield f"{name} added to fit", constant_slot(name).put(case, like.shaped(constant_shape(name, sizes)))
@@ -239,8 +247,15 @@ def hidden_state_edits(case: Case) -> Edits:
     yield "hidden scale and zero point differ", other.with_params(hidden_state_zero_point=p.hidden_state_zero_point ^ 1)
 
 
+def fixed_quantization_edits(case: Case) -> Edits:
+    """The contract only wants each state to keep its quantization."""
+    yield from lstm_edits(quantized_lstm_sizes, case)
+    yield "8-bit offsets all 127", case.map(lambda t: structs.replace(t, offset=127) if t.dtype is QASYMM_U8 else t)
+    yield "cell scales both 1", case.map(lambda t: structs.replace(t, scales=(1.0,)) if t.dtype is QSYMM_S16 else t)
+
+
 FAMILY = [
     OpStrategy(LSTM, lstm, lstm_data, scratch_edits),
     OpStrategy(Q_LSTM, q_lstm, lstm_data, hidden_state_edits),
-    OpStrategy(QUANTIZED_LSTM, quantized_lstm, lstm_data, partial(lstm_edits, quantized_lstm_sizes)),
+    OpStrategy(QUANTIZED_LSTM, quantized_lstm, lstm_data, fixed_quantization_edits),
 ]
