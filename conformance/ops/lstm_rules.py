@@ -191,9 +191,10 @@ def quantization_follows(first: Slot, *others: Slot) -> Rules:
 
     def mixed(case: Case) -> bool:
         a = first.get(case)
+        scale = a.scales[0]
         for get in looks:
             b = get(case)
-            if len(b.scales) > 1 or b.scales[0] != a.scales[0] or b.offset != a.offset:
+            if b.scales[0] != scale or b.offset != a.offset or len(b.scales) > 1:
                 return True
         return False
 
