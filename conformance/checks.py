@@ -178,6 +178,16 @@ def axis_in_range(case: Case) -> str | None:
     return None if -rank <= axis < rank else f"axis is {axis}, but input0 has rank {rank}"
 
 
+def not_negative(param: str) -> Rule:
+    """NaN passes."""
+
+    def check(case: Case) -> str | None:
+        value = getattr(case.params, param)
+        return f"{param} is {value:.9g}, below 0" if value < 0 else None
+
+    return Rule(f"{param}.not_negative", f"{param} is not below 0.", check)
+
+
 def broadcast_shape(case: Case) -> Shape:
     """As in Arm NN, sizes 0 and 1 give 1."""
     return tuple(map(max, case.inputs[0].shape, case.inputs[1].shape))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, INPUT_1, INPUT_2, OUTPUT, OUTPUT_1, OUTPUT_2, OUTPUT_3, Case, Params, constant_slot
-from ..checks import counts, dtype_in, present, rank
+from ..checks import counts, dtype_in, not_negative, present, rank
 from ..dtypes import FLOAT32, FLOAT_INFO, FLOATS, QSYMM_S16, QUANTIZED, SIGNED32, Array
 from ..operator import Operator
 from ..rules import Rule, Rules, repeated, rule, shadowed, when
@@ -82,14 +82,6 @@ def one_dtype(side: str) -> Rule:
         return None
 
     return Rule(f"{side}.same_dtype", f"All {side} have input0's dtype.", check)
-
-
-def not_negative(param: str) -> Rule:
-    def check(case: Case) -> str | None:
-        value = getattr(case.params, param)
-        return f"{param} is {value:.9g}, below 0" if value < 0 else None
-
-    return Rule(f"{param}.not_negative", f"{param} is not below 0.", check)
 
 
 def input_gate_constant(name: str, sized: Rules) -> Rules:

@@ -9,7 +9,7 @@ from msgspec import field, structs
 
 from ..arithmetic import Arithmetic, Estimate, Span
 from ..case import BIAS, INPUT, OUTPUT, WEIGHT, Case, Params
-from ..checks import counts, dtype_in, positive, present, rank, same_dtype
+from ..checks import counts, dtype_in, not_negative, positive, present, rank, same_dtype
 from ..dtypes import (
     ALL_DTYPES,
     ASYMMETRIC,
@@ -215,14 +215,6 @@ def four_sizes(case: Case) -> str | None:
     """output_shape has 4 entries."""
     count = len(case.params.output_shape)
     return None if count == 4 else f"output_shape has {count} entries, not 4"
-
-
-def not_negative(param: str) -> Rule:
-    def check(case: Case) -> str | None:
-        value = getattr(case.params, param)
-        return None if value >= 0 else f"{param} is {value}, below 0"
-
-    return Rule(f"{param}.not_negative", f"{param} is 0 or more.", check)
 
 
 @rule("operands.not_empty")
