@@ -216,6 +216,9 @@ def lstm_edits(sizes_of: SizesOf, case: Case) -> Edits:
             yield f"{slot.name} transposed", slot.put(case, tensor.shaped(tensor.shape[::-1]))
             wrapped = (3, u32(tensor.size * pow(3, -1, 2**32)))
             yield f"{slot.name} count wraps", slot.put(case, tensor.shaped(wrapped))
+        if tensor.dtype is QSYMM_S16 and slot.name.startswith("input"):
+            per_axis = structs.replace(tensor, scales=tensor.scales * tensor.shape[-1], quant_dim=tensor.rank - 1)
+            yield f"{slot.name} has a scale for each column", slot.put(case, per_axis)
     empty = [tuple(x.shaped((0, x.shape[1])) for x in side) for side in (case.inputs, case.outputs)]
     yield "batch of 0", structs.replace(case, inputs=empty[0], outputs=empty[1])
     if "cifg_enabled" not in case.params:
