@@ -82,6 +82,14 @@ class Case(Struct, frozen=True, gc=False, omit_defaults=True):
     def with_outputs(self, outputs: list[Tensor]) -> "Case":
         return Case(self.op, self.inputs, tuple(outputs), self.constants, self.params, self.handles, self.meta)
 
+    def without_answers(self) -> "Case":
+        """As an implementation may see it: with no output data and no meta."""
+        outputs = tuple(tensor.shaped(tensor.shape) for tensor in self.outputs)
+        return Case(self.op, self.inputs, outputs, self.constants, self.params, self.handles)
+
+    def without_data(self) -> "Case":
+        return self.without_answers().map(lambda tensor: tensor.shaped(tensor.shape))
+
     def map(self, change: Callable[[Tensor], Tensor]) -> "Case":
         """This case with every tensor changed."""
         constants = {name: change(tensor) for name, tensor in self.constants.items()}

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from .bounds import Allowed
 from .dtypes import FLOAT_INFO, FLOATS, INTEGER_RANGE, QUANTIZED, Array
-from .tensor import Tensor
+from .tensor import Shape, Tensor
 
 # The bias test reads only results that lie this near an integer. Rounding twice, as fixed-point kernels do, moves a
 # result by up to 0.25 before the last rounding, so it never disturbs these.
@@ -28,6 +28,7 @@ class Mismatch(Struct, frozen=True, omit_defaults=True):
     message: str
     slight: bool = False
     output: int = 0
+    position: tuple[int, ...] = ()  # Of the worst element.
     start: int = 0
     got: list[float | str] = []
     low: list[float | str] = []
@@ -43,15 +44,10 @@ class Comparison(Struct, gc=False):
 @np.errstate(all="ignore")
 def compare(declared: Sequence[Tensor], allowed: Sequence[Allowed], results: Sequence[Tensor]) -> Comparison:
     """A result without data is passed over."""
-    if len(results) != len(declared):
-        return Comparison(Mismatch("count", f"{len(results)} outputs came back, not {len(declared)}"))
+    if mismatch := misdescribed(declared, [(result.shape, result.dtype) for result in results]):
+        return Comparison(mismatch)
     verdict = Comparison()
     for index, (tensor, bounds, result) in enumerate(zip(declared, allowed, results, strict=True)):
-        if result.dtype is not tensor.dtype:
-            return Comparison(Mismatch("dtype", f"output{index} is {result.dtype}, not {tensor.dtype}", output=index))
-        if result.shape != tensor.shape:
-            message = f"output{index} has shape {list(result.shape)}, not {list(tensor.shape)}"
-            return Comparison(Mismatch("shape", message, output=index))
         if result.data is None:
             continue
         got = result.stored.astype(bounds.low.dtype)
@@ -84,6 +80,25 @@ def _met_by(got: Array, first: Allowed, second: Allowed) -> Allowed:
     low, high, ideal = (np.where(switch, *pair) for pair in pairs)
     nan_ok = switch if first.nan_ok is None else switch | first.nan_ok
     return Allowed(low, high, ideal, nan_ok, first.rounding_error)
+
+
+def misdescribed(declared: Sequence[Tensor], results: Sequence[tuple[Shape, str]]) -> Mismatch | None:
+    """Each result is a shape and the name of a dtype."""
+    if len(results) != len(declared):
+        return Mismatch("count", f"{len(results)} outputs came back, not {len(declared)}")
+    for index, (tensor, (shape, dtype)) in enumerate(zip(declared, results, strict=True)):
+        if dtype != tensor.dtype:
+            return Mismatch("dtype", f"output{index} is {dtype}, not {tensor.dtype}", output=index)
+        if shape != tensor.shape:
+            message = f"output{index} has shape {list(shape[:8])}, not {list(tensor.shape)}"
+            return Mismatch("shape", message, output=index)
+    return None
+
+
+def unjudged(tensor: Tensor, bounds: Allowed) -> Array:
+    """The elements that may hold anything."""
+    least, most = INTEGER_RANGE.get(tensor.dtype, (-np.inf, np.inf))
+    return (bounds.low <= least) & (bounds.high >= most)
 
 
 def _is_sharp(tensor: Tensor, bounds: Allowed, width: Array) -> bool:
@@ -143,7 +158,7 @@ def _worst(index: int, tensor: Tensor, bounds: Allowed, got: Array, wrong: Array
     message += f"; {np.count_nonzero(wrong)} of {wrong.size} wrong"
     start = max(0, min(at - SHOWN // 2, got.size - SHOWN))
     shown = [[_plain(value) for value in values[start : start + SHOWN].tolist()] for values in (got, low, high)]
-    return Mismatch("values", message, bool(slight), index, start, *shown)
+    return Mismatch("values", message, bool(slight), index, tuple(position), start, *shown)
 
 
 def _plain(value: float) -> float | str:

@@ -25,7 +25,8 @@ class Operator:
 
     A case's dtype is that of its `subject` tensor, and `dtypes` lists the well-formed ones. `features` name the
     regions in which kernels break: reports count coverage by them, and they tell one fault from another. Enum and
-    bool params need none. A feature is false for the simplest case.
+    bool params need none. A feature is false for the simplest case. `runnable` lists the well-formed values of an
+    enum param, where those are not all.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Operator:
         shapes: ShapeRule | None = None,
         kernel: Kernel | None = None,
         features: Mapping[str, Condition] | None = None,
+        runnable: Mapping[str, tuple[Any, ...]] | None = None,
         subject: Slot = INPUT,
     ) -> None:
         self.name = name
@@ -52,6 +54,7 @@ class Operator:
         self.shapes = shapes
         self.kernel = kernel
         self.features = dict(features or {})
+        self.runnable = dict(runnable or {})
         self.subject = subject
         names = Counter(rule.name for rule in each_rule(self.contract + self.well_formed))
         assert max(names.values()) == 1, f"{name} has two rules named {names.most_common(1)[0][0]}"

@@ -5,7 +5,6 @@ A label reads "place.field change". It names the same edit on a smaller base, so
 """
 
 from collections.abc import Iterator
-
 from typing import Any
 
 from msgspec import Struct, structs
@@ -19,7 +18,7 @@ from .param_edits import param_edits
 from .tensor_edits import tensor_edits
 
 Edit = tuple[str, Case]
-PAIR = " and "
+PAIR = " & "
 
 
 def near_misses(base: Case) -> list[Edit]:

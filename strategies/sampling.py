@@ -5,6 +5,7 @@ from functools import partial
 from itertools import count
 from typing import Any, TypeVar
 
+import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -44,6 +45,11 @@ def sample(strategy: st.SearchStrategy[T], key: str) -> T:
         if _sampled:
             break
     return _sampled.pop()
+
+
+def generator(seed: int, op: str, index: int) -> np.random.Generator:
+    """For a base's data. A seed that Hypothesis drew would repeat too often."""
+    return np.random.default_rng(int.from_bytes(hashlib.shake_128(f"{seed}/{op}/{index}".encode()).digest(8)))
 
 
 def build(op: str, dtypes: tuple[DType, ...], pick: Picker) -> Case:

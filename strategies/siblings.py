@@ -26,6 +26,7 @@ class Sibling(Struct, gc=False):
     case: Case
     allowed: list[Allowed]
     pattern: str
+    zoom: float | None = None
 
 
 def pattern_for(base: Case, turn: int, non_finite: bool = True) -> str:
@@ -38,12 +39,16 @@ def pattern_for(base: Case, turn: int, non_finite: bool = True) -> str:
 def sibling(base: Case, rng: Generator, pattern: str, accuracy: Accuracy, fit: bool) -> Sibling:
     """`fit` says that the outputs' quantization is free to change."""
     case = STRATEGIES[base.op].data(base, rng, pattern)
-    zoom = ZOOMS[int(rng.random() * len(ZOOMS))] if fit else None
+    return bounded(case, accuracy, pattern, ZOOMS[int(rng.random() * len(ZOOMS))] if fit else None)
+
+
+def bounded(case: Case, accuracy: Accuracy, pattern: str = "", zoom: float | None = None) -> Sibling:
+    """A case that has its data, with its outputs fitted if there is a zoom."""
     if zoom is None:
         return Sibling(case, golden.allowed(case, accuracy), pattern)
     estimates = golden.estimate(case, accuracy)
     case = case.with_outputs([fitted(y, each.value, zoom) for y, each in zip(case.outputs, estimates, strict=True)])
-    return Sibling(case, golden.allowed(case, accuracy, estimates), pattern)
+    return Sibling(case, golden.allowed(case, accuracy, estimates), pattern, zoom)
 
 
 def fitted(output: Tensor, result: Array, zoom: float = 1) -> Tensor:

@@ -1,0 +1,97 @@
+"""
+Traits: the few facts about a case that a fault may hinge on. They are the words in which faults are told apart.
+
+A trait is a mode (text), a level (a number; more includes less) or a flag. The simplest case has only modes.
+Baselines hold these names, so they never change meaning.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+
+from . import golden
+from .arithmetic import scales_along
+from .case import Case
+from .dtypes import FLOAT_INFO, FLOATS, INTEGER_RANGE, QUANTIZED, DType
+from .ops import OPERATORS
+
+Traits = dict[str, str | int]
+SIZE_TRAITS = ("rank", "channels", "elements")
+_SIZES = (2, 4, 8, 16, 32, 64, 256, 1024)
+_MAGNITUDES = (8, 64, 2**16, 2**24)
+_OVERSHOOTS = (2, 128)
+
+
+def dtype_class(dtype: str) -> str:
+    return "float" if DType(dtype) in FLOATS else "quantized" if DType(dtype) in QUANTIZED else "integer"
+
+
+def _level(value: float, levels: Sequence[int]) -> int:
+    reached = bisect_right(levels, value)
+    return levels[reached - 1] if reached else 0
+
+
+def mode_traits(case: Case) -> Traits:
+    op = OPERATORS[case.op]
+    modes: Traits = {name: str(case.params[name]) for name in op.modes}
+    if dtype := op.dtype_of(case):
+        modes["dtype"] = dtype.value
+    return modes
+
+
+def size_traits(case: Case) -> Traits:
+    ends = (*case.inputs, *case.outputs)
+    if not ends:
+        return {}
+    first, layout = ends[0], case.params.get("data_layout")
+    channels = first.shape[layout.channel_axis] if layout and first.rank == 4 else ends[-1].shape[-1]
+    rank = max(tensor.rank for tensor in ends)
+    elements = max(tensor.size for tensor in case.tensors)
+    levels = {"rank": rank * (rank > 1), "channels": _level(channels, _SIZES), "elements": _level(elements, _SIZES)}
+    return {name: level for name, level in levels.items() if level}
+
+
+def feature_traits(case: Case) -> Traits:
+    """Of a well-formed case."""
+    flags = {name: feature(case) for name, feature in OPERATORS[case.op].features.items()}
+    quantized = [tensor for tensor in case.tensors if tensor.dtype in QUANTIZED]
+    flags["zero-point"] = any(tensor.offset for tensor in quantized)
+    flags["scales-differ"] = len({tensor.scales for tensor in quantized}) > 1
+    return {name: True for name, held in flags.items() if held}
+
+
+@np.errstate(all="ignore")
+def data_traits(case: Case) -> Traits:
+    """Of a well-formed case that has its data."""
+    flags: dict[str, object] = {}
+    largest = 0.0
+    for tensor in case.operands:
+        values = tensor.stored.astype(np.float64)
+        if tensor.dtype in QUANTIZED:
+            flags["negative"] = flags.get("negative") or (values < tensor.offset).any()
+            continue
+        finite = abs(values[np.isfinite(values)])
+        found = {"negative": (values < 0).any(), "nan": np.isnan(values).any(), "inf": np.isinf(values).any()}
+        if tensor.dtype in FLOATS:
+            found["subnormal"] = finite[finite < float(FLOAT_INFO[tensor.dtype].smallest_normal)].any()
+        if tensor in case.inputs:
+            largest = max(largest, finite.max(initial=0))
+        flags |= {name: True for name, held in found.items() if held}
+    traits: Traits = {name: True for name, held in flags.items() if held}
+    levels = {"magnitude": _level(largest, _MAGNITUDES), "saturation": _level(_overshoot(case), _OVERSHOOTS)}
+    return traits | {name: level for name, level in levels.items() if level}
+
+
+def _overshoot(case: Case) -> float:
+    """How many times over the results would fill a quantized output's range."""
+    if not any(tensor.dtype in QUANTIZED for tensor in case.outputs):
+        return 0
+    most = 0.0
+    for estimate, output in zip(golden.estimate(case), case.outputs, strict=True):
+        if output.dtype in QUANTIZED and not estimate.is_stored:
+            low, high = INTEGER_RANGE[output.dtype]
+            steps = estimate.value / scales_along(output) + (output.offset - (low + high) / 2)
+            reach = float(np.fmax.reduce(abs(steps), axis=None, initial=0)) / ((high - low + 1) / 2)
+            most = max(most, max(reach, _OVERSHOOTS[0]) if reach > 1 else 0)
+    return most

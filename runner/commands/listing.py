@@ -1,0 +1,39 @@
+"""`nnconform list`."""
+
+import click
+
+from . import options
+
+
+@click.command("list")
+@click.argument("what", type=click.Choice(["ops", "rules", "implementations", "faults"]), default="ops")
+@click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator's.")
+@options.contract
+def listing(what: str, ops: tuple[str, ...], contract: str | None) -> int:
+    """List operators, rules, implementations, or the reference's faults."""
+    from tabulate import tabulate
+
+    from ...conformance import contracts
+    from ...conformance.ops import OPERATORS, operator
+    from ...impl.reference.faults import FAULTS
+    from ...impl.target import registered
+    from ...reports.text import printable
+
+    rules = contracts.contract(contract or contracts.DEFAULT_CONTRACT)
+    chosen = [operator(name) for name in ops or OPERATORS]
+    if what == "ops":
+        headers = ["op", "rules", "kernel", "dtypes"]
+        rows = [
+            [op.name, len(rules.rules(op.name)), "yes" if op.kernel else "validate-only", " ".join(op.dtypes)]
+            for op in chosen
+        ]
+    elif what == "rules":
+        headers = ["op", "rule", "else", "fires", "what must hold"]
+        rows = [[op.name, r.name, r.verdict, r.fires, r.about] for op in chosen for r in rules.rules(op.name)]
+    elif what == "faults":
+        headers = ["fault", "ops", "what goes wrong"]
+        rows = [[f.name, " ".join(f.ops), f.about] for f in FAULTS.values() if not ops or set(ops) & set(f.ops)]
+    else:
+        headers, rows = ["name", "adapter"], sorted(registered().items())
+    click.echo(printable(tabulate(rows, headers)))
+    return 0

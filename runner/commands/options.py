@@ -1,0 +1,51 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+POSITIVE = click.FloatRange(min=0, min_open=True)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _pairs(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in values:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{text!r} is not KEY=VALUE")
+        if key in pairs:
+            raise click.BadParameter(f"{key} is given twice")
+        pairs[key] = value
+    return pairs
+
+
+implementation = together(
+    click.argument("implementation", metavar="IMPL"),
+    click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="For the adapter."),
+)
+contract = click.option("--contract", metavar="NAME", help="armnn-21.02 (the default), armnn-20.08 or strict.")
+selection = together(
+    click.option("--suite", "suites", multiple=True, metavar="NAME", help="validate, execute, robustness or plan."),
+    click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator. Like --suite, it repeats."),
+    click.option("--seed", type=int, help="The same seed gives the same cases. By default a fresh one."),
+)
+supervision = together(
+    click.option("--timeout", type=POSITIVE, metavar="SECONDS", help="For one case. [default: 10]"),
+    click.option(
+        "--memory-mb", type=click.IntRange(min=1), metavar="N", help="For the implementation. [default: 4096]"
+    ),
+    contract,
+    click.option("--allow-stricter", is_flag=True, help="Don't fail a validator for rejecting more than the contract."),
+)
+jobs = click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Workers. By default one for each core.")

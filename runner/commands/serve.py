@@ -1,0 +1,15 @@
+"""`nnconform serve`."""
+
+import click
+
+from . import options as shared
+
+
+@click.command()
+@shared.implementation
+def serve(implementation: str, options: dict[str, str]) -> int:
+    """Speak the wire protocol for an implementation."""
+    from ...impl import host
+    from ...impl.target import Target
+
+    return host.serve(Target(implementation, options))

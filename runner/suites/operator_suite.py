@@ -1,0 +1,135 @@
+"""What the suites on single operators share: base cases, their edits, and the traits of both."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+
+from ...conformance.brief import case_lines
+from ...conformance.case import Case
+from ...conformance.contracts import ill_formed
+from ...conformance.dtypes import DType
+from ...conformance.operator import Operator
+from ...conformance.ops import OPERATORS
+from ...conformance.rules import first_broken
+from ...conformance.soundness import SOUND_TENSORS
+from ...conformance.traits import Traits, feature_traits, mode_traits, size_traits
+from ...impl.protocol import Greeting, declared
+from ...strategies.edits import PAIR, both, field_of, near_misses
+from ...strategies.picker import NO_LIMITS, Built, Choice, Limits, Recipe
+from ...strategies.sampling import Bases
+from ..suite import Simplification, Suite
+from ..trial import Failure, Trial
+
+
+def claimed(greeting: Greeting) -> list[str]:
+    return [op for op in OPERATORS if greeting.ops is None or op in greeting.ops]
+
+
+def executed(greeting: Greeting) -> list[str]:
+    """The ops that it claims to execute, in at least one dtype that they have."""
+    if "execute" not in greeting.suites:
+        return []
+    ops = (op for op in claimed(greeting) if greeting.executes is None or op in greeting.executes)
+    return [op for op in ops if OPERATORS[op].kernel and executed_dtypes(greeting, op)]
+
+
+def executed_dtypes(greeting: Greeting, op: str) -> tuple[DType, ...]:
+    dtypes = declared(greeting.dtypes, op)
+    return tuple(dtype for dtype in OPERATORS[op].dtypes if dtypes is None or dtype in dtypes)
+
+
+def executed_limits(greeting: Greeting, op: str) -> Limits:
+    ranks, layouts = declared(greeting.ranks, op), declared(greeting.layouts, op)
+    return Limits(ranks or NO_LIMITS.ranks, tuple(each for each in NO_LIMITS.layouts if not layouts or each in layouts))
+
+
+def few_ops_bonus(ops: list[str]) -> int:
+    """An implementation of few ops gets more cases for each, since there is time to spare."""
+    return max(1, min(6, 12 // max(len(ops), 1)))
+
+
+class OperatorSuite(Suite):
+    @property
+    def op(self) -> Operator:
+        return OPERATORS[self.unit.op]
+
+    @cached_property
+    def bases(self) -> Bases:
+        return Bases(self.op.name, self.op.dtypes)
+
+    def describe(self, trial: Trial) -> list[str]:
+        return case_lines(trial.case)
+
+    def traits(self, trial: Trial) -> Traits:
+        case = trial.case
+        traits = mode_traits(case) | size_traits(case)
+        if trial.edit:
+            traits["edit"] = field_of(trial.edit)
+        if broken := ill_formed(case):
+            # A tensor that is unsound in itself, say empty, matters more than the first rule that happens to notice.
+            cause = broken if broken[0].verdict == "undefined" else first_broken(SOUND_TENSORS[:2], case) or broken
+            return traits | {"ill-formed": True, "breaks": cause[0].name}
+        return traits | feature_traits(case)
+
+    def trigger(self, failure: Failure, traits: Traits) -> Traits:
+        if "breaks" in traits:
+            # One check that is too strict refuses cases that are ill-formed in many ways, always in the same words.
+            names = ("ill-formed", "says") if "says" in traits else ("breaks",)
+            return {name: traits[name] for name in names}
+        base, dtype = failure.trial.base, self.op.dtype_of(failure.trial.case)
+        if base is None or dtype not in self.bases.dtypes:
+            return traits
+        simplest = self.bases.rebuild({"dtype": Choice(self.bases.dtypes.index(dtype))}).value
+        given = size_traits(simplest) | feature_traits(simplest)
+        trigger = {name: value for name, value in traits.items() if given.get(name) != value}
+        if "edit" in trigger and not _traits_of_case(failure.trial.case).items() <= _traits_of_case(base.value).items():
+            del trigger["edit"]  # What the edit brought about says it better.
+        return trigger
+
+
+def _traits_of_case(case: Case) -> Traits:
+    return mode_traits(case) | size_traits(case) | feature_traits(case)
+
+
+class NearMissSuite(OperatorSuite):
+    """Its trials are bases and their edits."""
+
+    @abstractmethod
+    def edited(self, base: Built[Case] | None, edit: str, case: Case) -> Trial | None:
+        """The trial of this case, or None if the suite wouldn't send it."""
+
+    def rebuilt(self, failure: Failure, recipe: Recipe) -> list[Trial]:
+        base, label = self.bases.rebuild(recipe), failure.trial.edit
+        if not label:
+            return _sent([self.edited(base, "", base.value)])
+        edits = near_misses(base.value)
+        same = self._with_edit(base, label, dict(edits))
+        if same and same[0].expected == failure.trial.expected:
+            return same
+        # A smaller base may lack the edited axis. Another edit of that field may come to the same.
+        field = field_of(label)
+        others = _sent(self.edited(base, *edit) for edit in edits if field_of(edit[0]) == field)
+        alike = [trial for trial in others if trial.expected == failure.trial.expected]
+        return sorted(alike, key=lambda trial: len(trial.wire))[:3]
+
+    def simplifications(self, failure: Failure) -> Iterable[Simplification]:
+        return [self._fewer_edits]
+
+    def _fewer_edits(self, failure: Failure) -> Iterable[Trial]:
+        base, label = failure.trial.base, failure.trial.edit
+        if base and label:
+            yield from _sent([self.edited(base, "", base.value)])
+            for part in label.split(PAIR) if PAIR in label else ():
+                yield from self._with_edit(base, part, dict(near_misses(base.value)))
+
+    def _with_edit(self, base: Built[Case], label: str, edits: dict[str, Case]) -> list[Trial]:
+        if label in edits:
+            return _sent([self.edited(base, label, edits[label])])
+        first, _, second = label.partition(PAIR)
+        if first in edits and second in edits:
+            return _sent([self.edited(base, *both(base.value, (first, edits[first]), (second, edits[second])))])
+        return []
+
+
+def _sent(trials: Iterable[Trial | None]) -> list[Trial]:
+    return [trial for trial in trials if trial]

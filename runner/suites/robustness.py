@@ -1,0 +1,164 @@
+"""The `robustness` suite: no ill-formed or undefined case makes an implementation crash or hang."""
+
+import random
+from collections import defaultdict
+from functools import cached_property
+from itertools import chain, count, zip_longest
+
+from ...conformance.case import Case
+from ...conformance.codec import encode
+from ...conformance.contracts import contract, ill_formed
+from ...conformance.rules import Steps, each_rule
+from ...impl.protocol import FATAL, Answer, Greeting
+from ...strategies.data import fill
+from ...strategies.families import by_novelty, family
+from ...strategies.ops import STRATEGIES
+from ...strategies.picker import Built
+from ...strategies.sampling import Bases, generator
+from ..settings import Settings
+from ..trial import Failure, Outcome, Trial, breakdown, clipped
+from .operator_suite import NearMissSuite, claimed, executed, executed_dtypes, executed_limits, few_ops_bonus
+
+# A case is executed only if every tensor and integer param is this small, since running out of memory or time on a
+# huge one is no fault.
+MAX_ELEMENTS, MAX_PARAM = 20_000, 256
+CASES_PER_FAMILY = 30
+
+
+class Robustness(NearMissSuite):
+    """
+    A trial expects the name of the first rule that its case breaks, or None for a well-formed one.
+
+    What an implementation's validator rejects isn't executed, as it never would be.
+    """
+
+    name = "robustness"
+
+    @classmethod
+    def default_cases(cls, greeting: Greeting, settings: Settings) -> dict[str, int]:
+        ops = claimed(greeting) if "validate" in greeting.suites else executed(greeting)
+        ops = [op for op in ops if op in contract(settings.contract).steps]
+        return {op: few_ops_bonus(ops) * (300 if _undefined_rules(op, settings) else 90) for op in ops}
+
+    @cached_property
+    def _validates(self) -> bool:
+        return "validate" in self.session.greeting.suites
+
+    @cached_property
+    def _executes(self) -> bool:
+        return self.op.name in executed(self.session.greeting)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        return contract(self.settings.contract).steps[self.op.name] + self.op.well_formed
+
+    @cached_property
+    def bases(self) -> Bases:
+        greeting, op = self.session.greeting, self.op.name
+        if self._validates:
+            return Bases(op, self.op.dtypes)
+        return Bases(op, executed_dtypes(greeting, op) or self.op.dtypes, executed_limits(greeting, op))
+
+    def explore(self) -> None:
+        if self._validates:
+            self.row.rules = dict.fromkeys(_undefined_rules(self.op.name, self.settings), 0)
+        rng = random.Random(f"{self.unit.seed}/{self.op.name}/{self.unit.part}/robustness")
+        draws = max(1, min(self.unit.cases // 8, 24))
+        for start in count(self.unit.first_index, draws):
+            before = self.row.counts.cases
+            bases = [self.bases.sample(self.unit.seed, start + index) for index in range(draws)]
+            controls = [trial for base in bases if (trial := self.edited(base, "", base.value))]
+            outcomes = self.screen(controls)
+            sound = [each.base for each, outcome in zip(controls, outcomes, strict=True) if outcome == "pass"]
+            for base in by_novelty([base for base in sound if base]):
+                if self.wants_more(self.row.counts.cases):
+                    self._family(base, rng)
+            if not self.wants_more(self.row.counts.cases + self.row.skipped) or self.row.counts.cases == before:
+                return
+
+    def _family(self, base: Built[Case], rng: random.Random) -> None:
+        """The rules take turns, undefined ones first, so that a few cases break as many as they can."""
+        by_rule = defaultdict(list)
+        for label, case, rule in family(base.value, self._steps, rng):
+            if rule and (self._validates or _is_small(case)):
+                by_rule[rule.verdict != "undefined", rule.name].append((label, case))
+        groups = [rng.sample(edits, min(len(edits), 4)) for edits in by_rule.values()]
+        order = sorted(zip(by_rule, groups, strict=True), key=lambda each: (each[0][0], rng.random()))
+        turns = (edit for edit in chain(*zip_longest(*(group for _, group in order))) if edit)
+        edits = [edit for edit, _ in zip(turns, range(min(CASES_PER_FAMILY, self.unit.cases)), strict=False)]
+        trials = [trial for edit in edits if (trial := self.edited(base, *edit))]
+        for trial, outcome in zip(trials, self.screen(trials), strict=True):
+            if trial.expected in self.row.rules and outcome != "unsupported":
+                self.row.rules[trial.expected] += 1
+
+    def edited(self, base: Built[Case] | None, edit: str, case: Case) -> Trial | None:
+        verdict = contract(self.settings.contract).judge(case)
+        broken = ill_formed(case)
+        rule = verdict.rule or (broken and broken[0].name)
+        if rule == "release.expressible":
+            return None
+        if self._executes and _is_small(case) and any(tensor.data is None for tensor in case.operands):
+            case = (fill if broken else STRATEGIES[case.op].data)(case, generator(0, case.op, 0), "ties")
+        return Trial(case, encode(case), rule, base, edit)
+
+    def trial_of(self, case: Case) -> Trial:
+        return self.edited(None, "", case.without_answers()) or Trial(case, encode(case.without_answers()), None)
+
+    def examine(self, trials: list[Trial]) -> list[Outcome]:
+        verdicts: list[Answer | None] = [None] * len(trials)
+        if self._validates:
+            verdicts = [*self.session.ask("validate", [encode(trial.case.without_data()) for trial in trials])]
+        due = [
+            index
+            for index, verdict in enumerate(verdicts)
+            if self._executes and (verdict is None or verdict.status == "accept") and _is_small(trials[index].case)
+        ]
+        results = dict(
+            zip(due, self.session.ask("execute", [trials[i].wire for i in due]) if due else (), strict=False)
+        )
+        outcomes: list[Outcome] = []
+        for index, verdict in enumerate(verdicts):
+            answer = results.get(index) or verdict
+            outcomes.append(self._judge(trials[index], answer, accepted=bool(verdict and index in results)))
+            if answer and answer.status in FATAL:
+                break
+        return outcomes
+
+    def _judge(self, trial: Trial, answer: Answer | None, accepted: bool) -> Outcome:
+        if answer is None:
+            return "unsupported"
+        if answer.status in FATAL:
+            return breakdown(trial, answer)
+        if accepted and trial.expected is None and answer.status != "ok" and not self._may_decline(trial.case, answer):
+            said = clipped(answer.message or answer.status)
+            return Failure(
+                trial, "accepted_not_run", None, f"it accepts this well-formed case, but can't run it: {said}", said
+            )
+        return "unsupported" if answer.status == "unsupported" and not accepted else "pass"
+
+    def _may_decline(self, case: Case, answer: Answer) -> bool:
+        """It may decline what it has declared to be out of its scope."""
+        greeting, op = self.session.greeting, self.op.name
+        limits, layout = executed_limits(greeting, op), case.params.get("data_layout")
+        in_scope = (
+            op not in greeting.partial
+            and self.op.dtype_of(case) in executed_dtypes(greeting, op)
+            and self.op.subject.get(case).rank in limits.ranks
+            and layout in (None, *limits.layouts)
+        )
+        return answer.status == "unsupported" and not in_scope
+
+
+def _undefined_rules(op: str, settings: Settings) -> list[str]:
+    rules = each_rule(contract(settings.contract).steps[op])
+    return [
+        r.name for r in rules if r.verdict == "undefined" and r.fires != "never" and r.name != "release.expressible"
+    ]
+
+
+def _is_small(case: Case) -> bool:
+    def small(value: object) -> bool:
+        return all(map(small, value)) if isinstance(value, tuple) else type(value) is not int or abs(value) <= MAX_PARAM
+
+    sizes = (max(tensor.size, *tensor.shape) for tensor in case.tensors)
+    return all(size <= MAX_ELEMENTS for size in sizes) and all(small(value) for _, value in case.params.items())

@@ -1,0 +1,174 @@
+"""
+From a unit's failures to its findings: one for each fault.
+
+A failure that no fault so far explains is confirmed alone in a fresh process, and shrunk. The traits that survive
+shrinking are the new fault's trigger, and explain every other failure that has them all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ..conformance.traits import Traits
+from ..reports.fault import Fault, term
+from ..reports.results import Finding
+from .shrink import Shrinker
+from .trial import Failure, Trial, gist
+
+if TYPE_CHECKING:
+    from .suite import Suite
+
+# After this many cases have ended the child through one fault, others with its trigger aren't sent.
+DEATHS_TO_DETER = {"timeout": 2, "crash": 12, "error": 4}
+# After this many deaths by flaky faults, which can't be steered around, the unit ends.
+FLAKY_DEATHS = {"timeout": 3, "crash": 100, "error": 12}
+# How often a failure must repeat in order not to be flaky.
+REPEATS = {"timeout": 2}
+DEFAULT_REPEATS = 10
+MAX_SHRINKS = 40
+# Text traits that aren't modes.
+LABELS = ("breaks", "edit", "says")
+
+
+class Triage:
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+        place = (suite.name, suite.unit.op)
+        self._known = [fault for fault in suite.settings.known if (fault.suite, fault.op) == place]
+        self._found: dict[Fault, Finding] = {}
+        self._pending: list[Failure] = []
+        self._shrinks = 0
+        self.deters: list[Fault] = []
+        self.exhausted = False
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._found.values())
+
+    def take(self, failures: list[Failure]) -> None:
+        """One that ended the child is settled now, so that its like can be avoided. The rest wait for `settle`."""
+        self._pending += failures
+        if failures and failures[-1].ended_child:
+            fault = self._settle_last()
+            if fault.flaky or "unshrunk" in fault.when:
+                self.exhausted |= self._found[fault].count >= FLAKY_DEATHS[fault.kind]
+            elif self._found[fault].count == DEATHS_TO_DETER[fault.kind]:
+                self.deters.append(fault)
+            if self.exhausted:
+                self.deters.append(Fault(fault.suite, fault.op, fault.kind))
+
+    def deterred_by(self, trial: Trial) -> bool:
+        traits = self._suite.traits(trial)
+        return any(fault.explains(fault.kind, fault.rule, traits) for fault in self.deters)
+
+    def settle(self) -> None:
+        """Gross failures go before slight ones, and simple before complex."""
+        self._pending.sort(key=lambda each: (each.slight, bool(each.trial.edit), len(each.trial.wire)), reverse=True)
+        while self._pending:
+            self._settle_last()
+
+    def abandon(self) -> None:
+        """Record what is pending without asking the implementation any more."""
+        self._shrinks = MAX_SHRINKS
+        self.settle()
+
+    def _settle_last(self) -> Fault:
+        failure = self._pending[-1]
+        fault = self._explanation(failure)
+        if fault:
+            self._record(fault, failure)
+        elif self._shrinks >= MAX_SHRINKS:
+            self._record(fault := self._fault(failure, ["unshrunk"]), failure)
+        else:
+            fault = self._investigate(failure)
+        self._pending.pop()
+        return fault
+
+    def _traits(self, failure: Failure) -> Traits:
+        if failure.traits is None:
+            # A false accept is the fault of its rule, whatever else the case is like.
+            failure.traits = {} if failure.kind == "false_accept" else self._suite.traits(failure.trial)
+            failure.traits |= ({"says": gist(failure.said)} if failure.said else {}) | {"slight": failure.slight}
+        return failure.traits
+
+    def _explanation(self, failure: Failure) -> Fault | None:
+        traits = self._traits(failure)
+        faults = (*self._known, *self._found)
+        return next((fault for fault in faults if fault.explains(failure.kind, failure.rule, traits)), None)
+
+    def _investigate(self, failure: Failure) -> Fault:
+        flaky = self._fault(failure, ["flaky"])
+        if (flaky in self._found or flaky in self._known) and not self._always_repeats(failure):
+            self._record(flaky, failure)
+            return flaky
+        self._shrinks += 1
+        self._suite.session.refresh()
+        with self._impatience(failure):
+            shrinker = Shrinker(self._suite, failure, lambda each: self._explanation(each) is None)
+            smallest = shrinker.shrink()
+            trigger = self._suite.trigger(smallest, self._traits(smallest))
+            modes = {name: value for name, value in trigger.items() if isinstance(value, str) and name not in LABELS}
+            scopes = shrinker.mode_scopes(modes, self._suite.traits)
+        self._suite.session.refresh()
+        repeats = list(self._repeats(smallest))
+        if not all(repeats):
+            self._record(flaky, smallest if any(repeats) else failure).repeats = (sum(repeats), len(repeats))
+            return flaky
+        terms = [term(name, value) for name, value in trigger.items() if value and name not in modes]
+        fault = self._fault(smallest, terms + [term(name, values) for name, values in scopes.items()])
+        self._record(fault, smallest)
+        return fault
+
+    def _repeats(self, failure: Failure) -> Iterator[bool]:
+        for _ in range(REPEATS.get(failure.kind, DEFAULT_REPEATS)):
+            outcome = self._suite.examine([failure.trial])[0]
+            yield isinstance(outcome, Failure) and outcome.kind == failure.kind
+
+    def _always_repeats(self, failure: Failure) -> bool:
+        self._suite.session.refresh()
+        return all(self._repeats(failure))
+
+    @contextmanager
+    def _impatience(self, failure: Failure) -> Iterator[None]:
+        """Shrinking a hang waits out many time limits, so they are short. The result is confirmed under the real one."""
+        session = self._suite.session
+        patient = session.timeout
+        if failure.kind == "timeout":
+            session.timeout = min(patient, max(0.3, 10 * session.slowest))
+        try:
+            yield
+        finally:
+            session.timeout = patient
+
+    def _fault(self, failure: Failure, terms: list[str]) -> Fault:
+        return Fault(self._suite.name, self._suite.unit.op, failure.kind, failure.rule, tuple(sorted(terms)))
+
+    def _record(self, fault: Fault, failure: Failure) -> Finding:
+        if fault in self._found:
+            self._found[fault].count += 1
+        else:
+            lines = self._suite.describe(failure.trial)
+            self._found[fault] = finding_of(fault, failure, lines, known=fault in self._known)
+        return self._found[fault]
+
+
+def finding_of(fault: Fault, failure: Failure, lines: list[str], known: bool) -> Finding:
+    return Finding(
+        id=fault.id,
+        suite=fault.suite,
+        op=fault.op,
+        kind=fault.kind,
+        rule=fault.rule,
+        when=fault.when,
+        case=msgspec.json.decode(failure.trial.wire),
+        message=failure.message,
+        lines=lines,
+        edit=failure.trial.edit,
+        log=failure.log,
+        mismatch=failure.mismatch,
+        known=known,
+    )
