@@ -25,7 +25,7 @@ def case_lines(case: Case) -> list[str]:
 def tensor_text(tensor: Tensor) -> str:
     text = f"{tensor.dtype}{_text(tensor.shape)}"
     if tensor.scales != (0.0,):
-        text += f" scale {_list(tensor.scales, 4) if len(tensor.scales) > 1 else _text(tensor.scales[0])}"
+        text += f" scales {_list(tensor.scales, 4)}" if tensor.per_axis else f" scale {_text(*tensor.scales)}"
     if tensor.offset:
         text += f" offset {tensor.offset}"
     if tensor.quant_dim is not None:

@@ -105,7 +105,8 @@ class Host:
                 yield from map(self._answer, requests)
                 continue
             for executes, group in groupby(requests, lambda request: request[1] == "execute"):
-                yield from self._execute_many(list(group)) if executes else map(self._answer, group)
+                alike = list(group)
+                yield from self._execute_many(alike) if executes else map(self._answer, alike)
 
     def _arrivals(self) -> Iterator[list[bytes]]:
         """The whole lines that have arrived so far."""

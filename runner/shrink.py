@@ -87,9 +87,9 @@ class Shrinker:
     def _is_alike(self, failure: Failure) -> bool:
         return failure.is_like(self.best) and (self.best.slight or not failure.slight)
 
-    def mode_scopes(self, modes: Traits, traits_of: Callable[[Trial], Traits]) -> dict[str, set[str]]:
+    def mode_scopes(self, modes: dict[str, str], traits_of: Callable[[Trial], Traits]) -> dict[str, set[str]]:
         """For each mode that matters, the values in which the shrunk case fails. The others are left out."""
-        failing = {name: {str(value)} for name, value in modes.items()}
+        failing = {name: {value} for name, value in modes.items()}
         passing: dict[str, set[str]] = defaultdict(set)
         if self.best.trial.base is None:
             return failing
@@ -104,7 +104,7 @@ class Shrinker:
                 varied |= changed.keys()
                 for key, other in changed.items() if verdict is not None else ():
                     (failing if verdict else passing)[key].add(other)
-        scopes = {name: _scope(name, str(modes[name]), failing[name], passing[name]) for name in varied}
+        scopes = {name: _scope(name, modes[name], failing[name], passing[name]) for name in varied}
         return {name: scope for name, scope in scopes.items() if scope} | {
             name: failing[name] for name in modes.keys() & {"dtype"} - varied
         }

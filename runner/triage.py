@@ -134,7 +134,7 @@ class Triage:
 
     @contextmanager
     def _impatience(self, failure: Failure) -> Iterator[None]:
-        """Shrinking a hang waits out many time limits, so they are short. The result is confirmed under the real one."""
+        """Shrinking a hang waits out many time limits, so they are short. The real one confirms the result."""
         session = self._suite.session
         patient = session.timeout
         if failure.kind == "timeout":

@@ -1,6 +1,7 @@
 """Keeping a failing case's data while its shapes shrink, and then making that data simple."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -82,7 +83,7 @@ SIMPLER_DATA: tuple[Callable[[Array], Array], ...] = (
 )
 
 
-def _complexity(values: Array) -> tuple[float, ...]:
+def _complexity(values: Array) -> tuple[Any, ...]:
     finite = values[np.isfinite(values)]
     odd = (
         np.isnan(values).any(),

@@ -126,6 +126,7 @@ def _window_reach(case: Case) -> int:
 NORMALIZATION = Operator(
     "Normalization",
     params=NormalizationParams,
+    runnable={"norm_method_type": ("LocalBrightness",)},
     dtypes=USUAL_DTYPES,
     contract=[
         counts(inputs=1, outputs=1),

@@ -223,6 +223,7 @@ ARG_MIN_MAX = Operator(
         when(lambda case: len(case.inputs[0].shape) == 1, scalar_output, otherwise=[outer_sizes, inner_sizes]),
     ],
     well_formed=[output_type_matches],
+    runnable={"output_type": (SIGNED32, SIGNED64)},
     shapes=arg_shapes,
     kernel=arg_min_max,
     features={
