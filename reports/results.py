@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field, structs
@@ -91,6 +91,21 @@ def _summed(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     return first | {key: first[key] + value if key in first else value for key, value in second.items()}
 
 
+class Node(Struct, frozen=True, omit_defaults=True):
+    label: str
+    device: str = ""  # Where an operation ran, if it was seen to.
+    kind: Literal["operation", "input", "constant", "output"] = "operation"
+    group: str = ""  # The branch or loop model that holds it. The main graph has no name.
+    blamed: bool = False  # It is in the step that went wrong.
+
+
+class Drawing(Struct, frozen=True):
+    """A graph to draw. Each edge is two indexes into `nodes`, the lesser first, and a label. All text is plain."""
+
+    nodes: list[Node]
+    edges: list[tuple[int, int, str]]
+
+
 class Finding(Struct, kw_only=True):
     """One fault, with the smallest case that shows it."""
 
@@ -103,6 +118,8 @@ class Finding(Struct, kw_only=True):
     case: Any  # In its JSON form, with its data.
     message: str
     lines: list[str] = []  # The case, for people.
+    graph: Drawing | None = None  # For a case that is a graph.
+    diagram: str = ""  # The same, as Mermaid text.
     edit: str = ""  # How the case differs from a well-formed one.
     log: str = ""  # The last lines that the implementation printed.
     mismatch: Mismatch | None = None

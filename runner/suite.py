@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from ..conformance.traits import Traits
 from ..impl.protocol import Greeting
 from ..impl.session import Session
-from ..reports.results import Finding, Row
+from ..reports.results import Drawing, Finding, Row
 from ..strategies.picker import Recipe
 from .settings import Settings, Unit
 from .triage import Triage
@@ -74,6 +74,10 @@ class Suite(ABC):
     @abstractmethod
     def describe(self, trial: Trial) -> list[str]:
         """The case, in a few lines."""
+
+    def draw(self, failure: Failure) -> Drawing | None:
+        """The case as a graph, if it is one."""
+        return None
 
     def run(self) -> tuple[Row, list[Finding]]:
         """Ctrl-C ends the unit early, but what it has found is kept."""

@@ -15,6 +15,7 @@ import msgspec
 
 from ..conformance.traits import Traits
 from ..reports.fault import Fault, term
+from ..reports.mermaid import mermaid
 from ..reports.results import Finding
 from .shrink import Shrinker
 from .trial import Failure, Trial, gist
@@ -153,6 +154,8 @@ class Triage:
         else:
             lines = self._suite.describe(failure.trial)
             self._found[fault] = finding_of(fault, failure, lines, known=fault in self._known)
+            if drawing := self._suite.draw(failure):
+                self._found[fault].graph, self._found[fault].diagram = drawing, mermaid(drawing)
         return self._found[fault]
 
 
