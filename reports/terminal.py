@@ -5,12 +5,12 @@ from itertools import groupby
 from tabulate import tabulate
 
 from .results import Counts, Report, Row
-from .text import details, headline, printable
+from .text import finding_text, printable
 
 
 def render(report: Report) -> str:
     parts = [_table(suite, list(rows)) for suite, rows in groupby(report.rows, lambda row: row.suite)]
-    parts += ["\n    ".join([headline(finding), *details(finding)]) for finding in report.new_findings]
+    parts += map(finding_text, report.new_findings)
     return "\n\n".join([*parts, summary(report)])
 
 
