@@ -126,6 +126,8 @@ class Finding(Struct, kw_only=True):
     count: int = 1  # How many cases of the run it explains.
     repeats: tuple[int, int] | None = None  # For a flaky fault: how often it showed again, and in how many tries.
     known: bool = False  # It is in the baseline.
+    reason: str = ""  # What the baseline says about it.
+    replay: str = ""  # The shell command that shows it again.
 
     @property
     def fault(self) -> Fault:
@@ -139,6 +141,14 @@ class Implementation(Struct, frozen=True):
     version: str = ""
 
 
+class Shard(Struct, frozen=True):
+    """Which parts of a split run a report holds."""
+
+    parts: tuple[int, ...]  # Counted from 1.
+    of: int
+    run: str  # A digest of the settings and units that all of its parts must agree on.
+
+
 class Report(Struct, kw_only=True):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
@@ -148,6 +158,8 @@ class Report(Struct, kw_only=True):
     versions: dict[str, str] = {}
     seconds: float = 0.0
     stopped: str = ""  # Why the run ended early, if it did.
+    shard: Shard | None = None  # None for a whole run, and once all shards are merged.
+    stale: list[str] = []  # The baseline's entries that the run tested, and that no longer fail.
     totals: Counts = field(default_factory=Counts)
     rows: list[Row] = []
     findings: list[Finding] = []
