@@ -271,7 +271,7 @@ def unread_bias_scale(case: Case) -> str | None:
     return f"bias has scale {scale:.9g}, not 0" if scale else None
 
 
-def _with_implied_bias_scales(case: Case) -> Case:
+def with_implied_bias_scales(case: Case) -> Case:
     scales = tuple(case.inputs[0].scales[0] * scale for scale in case.constants["weight"].scales)
     return BIAS.put(case, structs.replace(case.constants["bias"], scales=scales))
 
@@ -301,7 +301,7 @@ def nnapi_transpose_conv2d(case: Case, num: Arithmetic) -> list[Estimate]:
     layer = nnapi_layer(case)
     if case.inputs[0].dtype not in ASYMMETRIC:
         return [_float_activation(weighted_sum(case, num, layer)[0], case.params.activation)]
-    estimate, accumulators = weighted_sum(_with_implied_bias_scales(case), num, layer)
+    estimate, accumulators = weighted_sum(with_implied_bias_scales(case), num, layer)
     assert accumulators is not None
     clamp = ACTIVATION_RANGES[case.params.activation]
     # The product of the scales is always rounded to float32.

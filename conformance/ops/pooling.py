@@ -80,7 +80,7 @@ class Spans(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _spans(axis: Window, rounding: OutputShapeRounding) -> Spans:
+def spans(axis: Window, rounding: OutputShapeRounding) -> Spans:
     starts = np.arange(pool_count(axis, rounding)) * axis.stride - axis.before
     edges = np.minimum(np.maximum(starts[:, None] + (0, axis.taps), 0), axis.size)
     return Spans(edges.ravel(), edges[:, 1] - edges[:, 0], np.minimum(axis.size + axis.after - starts, axis.taps))
@@ -110,7 +110,7 @@ def _maximum(case: Case, x: Array, rows: Spans, cols: Spans) -> Estimate:
 def pooling_2d(case: Case, num: Arithmetic) -> list[Estimate]:
     p: Pooling2dParams = case.params
     x, windows = num.real(case.inputs[0]), pool_windows(case)
-    rows, cols = (_spans(axis, p.output_shape_rounding) for axis in windows)
+    rows, cols = (spans(axis, p.output_shape_rounding) for axis in windows)
     if p.pool_type == "Max":
         return [_maximum(case, x, rows, cols)]
 
