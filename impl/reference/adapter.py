@@ -6,12 +6,9 @@ from ...conformance.case import Case
 from ...conformance.dtypes import Array
 from ...conformance.errors import unknown
 from ...conformance.golden import compute
-from ...conformance.ops import OPERATORS
-from .. import Rejected, Unsupported
+from .. import Rejected
+from ..adapting import require_runnable
 from .faults import FAULTS
-
-# Robustness cases and users' files can describe far more than a machine holds.
-MAX_OUTPUT_ELEMENTS = 1 << 28
 
 
 class Reference:
@@ -34,14 +31,7 @@ class Reference:
             raise Rejected(f"{verdict.rule}: {verdict.message}")
 
     def execute(self, case: Case) -> list[Array]:
-        if OPERATORS[case.op].kernel is None:
-            raise Unsupported(f"{case.op} computes nothing")
-        if broken := contracts.ill_formed(case):
-            raise Rejected(f"{broken[0].name}: {broken[1]}")
-        if any(tensor.data is None for tensor in case.operands):
-            raise Rejected("an input or constant has no data")
-        if any(tensor.size > MAX_OUTPUT_ELEMENTS for tensor in case.outputs):
-            raise Unsupported(f"an output has over {MAX_OUTPUT_ELEMENTS} elements")
+        require_runnable(case)
         return self._run(case, len(self._faults))
 
     def _run(self, case: Case, faults: int) -> list[Array]:
