@@ -1,0 +1,1 @@
+"""Lowering cases to ONNX. It needs only the `onnx` package, and runs nothing."""

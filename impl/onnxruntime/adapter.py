@@ -1,0 +1,107 @@
+"""The `onnxruntime` implementation."""
+
+import ctypes
+import os
+from typing import ClassVar
+
+import numpy as np
+
+from ...conformance.case import Case
+from ...conformance.dtypes import BFLOAT16, Array
+from ...conformance.ops import OPERATORS
+from .. import Unsupported
+from ..adapting import chosen, not_installed, require_runnable
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+try:
+    import onnxruntime as ort
+    from onnx import helper
+
+    from ..onnx.graph import onnx_type
+    from ..onnx.lowering import EMITTERS, Model
+except ImportError as error:
+    raise not_installed(error, "onnxruntime") from None
+
+LEVELS = {
+    "none": ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    "basic": ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+    "extended": ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
+    "all": ort.GraphOptimizationLevel.ORT_ENABLE_ALL,
+}
+PROVIDER = "ExecutionProvider"
+FATAL_ONLY = 4
+# The ops that have a kernel for bfloat16, which are among those that do no arithmetic.
+BFLOAT16_OPS = frozenset(
+    [
+        "BatchToSpaceNd",
+        "Concat",
+        "Constant",
+        "ConvertBf16ToFp32",
+        "Debug",
+        "Fill",
+        "Gather",
+        "MemCopy",
+        "MemImport",
+        "Pad",
+        "Permute",
+        "Quantize",
+        "Rank",
+        "Reshape",
+        "Slice",
+        "SpaceToBatchNd",
+        "Splitter",
+        "Stack",
+        "StridedSlice",
+        "Transpose",
+    ]
+)
+
+
+class OnnxRuntime:
+    """Quantized ops reach integer kernels from the `extended` level of `optimization`. Below it they run in float."""
+
+    name = "onnxruntime"
+    version = ort.__version__
+    ops = tuple(EMITTERS)
+    dtypes: ClassVar = {
+        op: [dtype for dtype in OPERATORS[op].dtypes if dtype is not BFLOAT16 or op in BFLOAT16_OPS] for op in EMITTERS
+    }
+    partial = ("Concat", "Normalization")
+
+    def __init__(self, provider: str = "CPU", optimization: str = "all") -> None:
+        providers = {each.removesuffix(PROVIDER): each for each in ort.get_available_providers()}
+        self._provider = chosen("provider", provider.removesuffix(PROVIDER), providers)
+        ort.set_default_logger_severity(FATAL_ONLY)
+        self.options = options = ort.SessionOptions()
+        options.graph_optimization_level = chosen("optimization", optimization, LEVELS)
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = FATAL_ONLY
+        # On x86 a signed op otherwise runs in float, or is converted to an unsigned one.
+        options.add_session_config_entry("session.qdqisint8allowed", "1")
+
+    def execute(self, case: Case) -> list[Array]:
+        require_runnable(case)
+        _decline(case)
+        return self.run(Model(case))
+
+    def run(self, model: Model) -> list[Array]:
+        """Every output of the graph, in order."""
+        session = ort.InferenceSession(model.serialized(), self.options, [self._provider], enable_fallback=False)
+        feeds = {name: _value_of(array) for name, array in model.feeds.items()}
+        return [_array_of(value) for value in session.run_with_ort_values(None, feeds)]
+
+
+def _decline(case: Case) -> None:
+    p = case.params
+    if case.op == "Normalization" and p.norm_channel_type == "Across" and not (p.alpha > 0 and p.beta > 0):
+        raise Unsupported("LRN refuses an alpha or a beta that is not above 0")
+
+
+def _value_of(array: Array) -> ort.OrtValue:
+    """Naming the type lets bfloat16 through, which NumPy itself lacks."""
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array, onnx_type(array.dtype))
+
+
+def _array_of(value: ort.OrtValue) -> Array:
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return np.frombuffer(data, helper.tensor_dtype_to_np_dtype(value.element_type())).reshape(value.shape())
