@@ -76,6 +76,8 @@ def _armnn_20_08(op: Operator) -> Steps | None:
             return dtype_in(INPUT, USUAL_DTYPES | {SIGNED32})
         if op.name == "ElementwiseUnary" and rule.name == "input0.logical_dtype":
             return []
+        if op.name == "MemSync" and rule.name == "handles.output_count":
+            return undefined(rule)  # Formatting the message fails, with an exception that isn't Arm NN's.
         if op.name != "NnapiTransposeConv2d" and rule.name.endswith("bias.scale_count"):
             return [undefined(_scales_reach_bias(rule)), rule]
         return rule

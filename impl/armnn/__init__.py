@@ -1,0 +1,1 @@
+"""Arm NN, behind a C++ bridge that speaks the wire protocol."""
