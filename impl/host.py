@@ -166,7 +166,21 @@ def _failed(number: Any, error: Exception) -> Answer:
     return Answer(number, status, message.encode(errors="replace").decode() or None)
 
 
-def _executed(number: Any, case: Case, arrays: Any) -> Answer:
+def _executed(number: Any, case: Case, result: Any) -> Answer:
+    """The result is a list of arrays, or one for each variant by name."""
+    if not (isinstance(result, Mapping) and result):
+        return _one_variant(number, case, result)
+    distinct: dict[bytes, str] = {}
+    for variant, arrays in result.items():
+        answer = _one_variant(number, case, arrays)
+        if answer.status != "ok":
+            return answer
+        distinct.setdefault(bytes(answer.outputs), str(variant))
+    (first, outputs), *others = ((variant, msgspec.Raw(outputs)) for outputs, variant in distinct.items())
+    return Answer(number, "ok", outputs=outputs, variant=first, others=dict(others) or None)
+
+
+def _one_variant(number: Any, case: Case, arrays: Any) -> Answer:
     if not isinstance(arrays, list | tuple):
         return Answer(number, "error", f"execute returned {type(arrays).__name__}, not a list of arrays")
     outputs = []

@@ -58,6 +58,10 @@ class Answer(Struct, gc=False, omit_defaults=True):
     message: str | None = None
     outputs: Raw = NOTHING
     log: str = ""
+    # An implementation with several sets of kernels may run them all. It names the first, which gave `outputs`, and
+    # adds the outputs of each further one that differ. A finding names the first that is wrong.
+    variant: str = ""
+    others: dict[str, Raw] | None = None
 
 
 FATAL = frozenset({"crash", "memory", "timeout", "flood", "malformed"})

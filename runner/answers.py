@@ -19,6 +19,12 @@ class Described(Struct):
     dtype: str
 
 
+def variants(answer: Answer) -> list[Answer]:
+    """An answer for each variant that gave outputs of its own."""
+    others = (answer.others or {}).items()
+    return [answer, *(Answer(answer.id, "ok", outputs=outputs, variant=variant) for variant, outputs in others)]
+
+
 def _results(answer: Answer) -> list[Tensor]:
     return [tensor_of(record) for record in _decode_outputs(answer.outputs)]
 

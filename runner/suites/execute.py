@@ -23,7 +23,7 @@ from ...strategies.picker import Built, Recipe
 from ...strategies.sampling import Bases, generator
 from ...strategies.siblings import Sibling, bounded, pattern_for, sibling
 from ...strategies.simplify import SIMPLER_DATA, carried, simpler_quantizations, with_simpler_data
-from ..answers import compared, differ
+from ..answers import compared, differ, variants
 from ..cells import blank_row, tally
 from ..settings import Settings, Unit
 from ..suite import Simplification
@@ -139,12 +139,14 @@ class Execute(OperatorSuite):
 
     def _judge(self, trial: Trial, answer: Answer) -> Outcome:
         if answer.status == "ok":
-            comparison = compared(trial, answer)
-            if isinstance(comparison, Failure):
-                return comparison
-            if mismatch := comparison.mismatch:
-                return Failure(trial, "wrong_result", mismatch.rule, mismatch.message, mismatch=mismatch)
-            self._passes[id(trial)] = comparison
+            for each in variants(answer):
+                comparison = compared(trial, each)
+                if isinstance(comparison, Failure):
+                    return comparison
+                if mismatch := comparison.mismatch:
+                    rule = f"{mismatch.rule}@{clipped(each.variant)}" if each.variant else mismatch.rule
+                    return Failure(trial, "wrong_result", rule, mismatch.message, mismatch=mismatch)
+                self._passes[id(trial)] = comparison
             return "pass"
         said = clipped(answer.message or "")
         if answer.status == "reject":
