@@ -1,0 +1,83 @@
+"""The `litert` implementation."""
+
+from collections.abc import Sequence
+
+from ...conformance.arithmetic import Accuracy
+from ...conformance.case import Case
+from ...conformance.dtypes import BOOLEAN, Array
+from ...conformance.errors import UsageError
+from ...conformance.tensor import Tensor
+from .. import Unsupported
+from ..adapting import chosen, not_installed, require_runnable
+from ..tflite import LOWERINGS, Graph, Model, model_of
+from .limits import Fit, op_dtypes
+
+try:
+    from ai_edge_litert import __version__
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+except ImportError as error:
+    raise not_installed(error, "litert") from None
+
+# Each set falls back on the one before, so the first that is wrong is where a defect lies.
+RESOLVERS = {
+    "reference": OpResolverType.BUILTIN_REF,
+    "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    "xnnpack": OpResolverType.BUILTIN,
+}
+KERNELS = {**{name: (name,) for name in RESOLVERS}, "all": tuple(RESOLVERS)}
+
+
+class LiteRT:
+    """`kernels` is one kernel set, or "all". `delegate` is the library of an external delegate."""
+
+    name = "litert"
+    version = __version__
+    ops = partial = tuple(LOWERINGS)
+    accuracy = Accuracy(accumulator="Float16")
+
+    def __init__(self, kernels: str = "", delegate: str = "") -> None:
+        # What a delegate leaves runs on the chosen kernels. XNNPACK would only add its own findings.
+        self._kernel_sets = chosen("kernels", kernels or ("optimized" if delegate else "all"), KERNELS)
+        self.dtypes = op_dtypes(with_xnnpack="xnnpack" in self._kernel_sets)
+        try:
+            self._delegates = [load_delegate(delegate)] if delegate else []
+        except (OSError, ValueError, AttributeError) as error:
+            raise UsageError(f"the delegate {delegate} can't be loaded: {error}") from None
+
+    def execute(self, case: Case) -> dict[str, list[Array]]:
+        require_runnable(case)
+        return self.run(model_of(case), case.inputs)
+
+    def run(self, model: Model, inputs: Sequence[Tensor]) -> dict[str, list[Array]]:
+        """The main graph's outputs from each kernel set that takes the model."""
+        fit = Fit(model)
+        if fit.all:
+            raise Unsupported(fit.all)
+        content, results = model.serialized(), {}
+        for kernels in self._kernel_sets:
+            if fit.xnnpack if kernels == "xnnpack" else fit.builtin:
+                continue
+            try:
+                results[kernels] = self._invoke(content, kernels, model.main, inputs)
+            except RuntimeError as error:
+                if not fit.builtin:
+                    raise RuntimeError(f"{kernels} kernels: {error}") from None
+        if not results:
+            raise Unsupported(fit.builtin or fit.xnnpack)
+        return results
+
+    def _invoke(self, content: bytes, kernels: str, graph: Graph, inputs: Sequence[Tensor]) -> list[Array]:
+        interpreter = Interpreter(
+            model_content=content,
+            experimental_delegates=self._delegates,
+            num_threads=1,
+            experimental_op_resolver_type=RESOLVERS[kernels],
+        )
+        for index, x in zip(graph.inputs, inputs, strict=True):
+            if x.shape != graph.tensors[index].shape:
+                interpreter.resize_tensor_input(index, x.shape)
+        interpreter.allocate_tensors()
+        for index, x in zip(graph.inputs, inputs, strict=True):
+            interpreter.set_tensor(index, x.stored.astype(bool) if x.dtype is BOOLEAN else x.stored)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in graph.outputs]
