@@ -34,7 +34,7 @@ def armnn(
 
 def _library(given: str) -> Path:
     path = Path(given).expanduser() if given else default_library()
-    path = path / "libarmnn.so" if path.is_dir() else path
+    path = path / "libarmnn.so" if given and path.is_dir() else path
     if path.is_file():
         return path.resolve()
     if given:
