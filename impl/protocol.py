@@ -1,8 +1,8 @@
 """The messages of the wire protocol. docs/protocol.md describes them."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from ..conformance.arithmetic import Accuracy
 from ..conformance.dtypes import DType
@@ -37,6 +37,8 @@ class Greeting(Struct, frozen=True, omit_defaults=True):
     accuracy: Accuracy = Accuracy()
     # It may take in several requests before it answers the first, so a crash may be any one's fault.
     batches: bool = False
+    # A slow implementation may ask for this share of the default number of cases, and of the calls that shrink one.
+    effort: Annotated[float, Meta(ge=0.01, le=1)] = 1.0
 
 
 def declared(claim: tuple[T, ...] | dict[str, tuple[T, ...]] | None, op: str) -> tuple[T, ...] | None:

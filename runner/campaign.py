@@ -1,5 +1,6 @@
 """A whole run: split it into units, have them run, and put the results together."""
 
+import math
 import os
 import platform
 import time
@@ -40,7 +41,7 @@ def units_of(settings: Settings, greeting: Greeting) -> list[Unit]:
             raise UsageError(f"{settings.target.spec} can't take part in the {name} suite")
         for op, default in sizes.items():
             if not settings.ops or op in settings.ops:
-                total = settings.cases or default
+                total = settings.cases or math.ceil(default * greeting.effort)
                 parts = -(-total // SUITES[name].largest_unit(default))
                 units += [Unit(name, op, settings.seed, part, -(-total // parts)) for part in range(parts)]
     for op in settings.ops:
