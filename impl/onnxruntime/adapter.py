@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
@@ -30,6 +31,17 @@ LEVELS = {
 }
 PROVIDER = "ExecutionProvider"
 FATAL_ONLY = 4
+# Cases that differ only in their inputs share a model.
+SESSIONS = 4
+ENTRIES = {
+    # On x86 a signed op otherwise runs in float, or is converted to an unsigned one.
+    "session.qdqisint8allowed": "1",
+    # A MatMul with 8-bit weights otherwise rounds a float or 16-bit input to 8 bits, as documented.
+    "session.qdq_matmulnbits_accuracy_level": "1",
+}
+# Without VNNI, sums of uint8 by int8 products saturate at 16 bits, as documented. This is the documented remedy.
+# A model with an int8 convolution doesn't load with it.
+UNSIGNED_ENTRIES = ENTRIES | {"session.x64quantprecision": "1"}
 # The ops that have a kernel for bfloat16, which are among those that do no arithmetic.
 BFLOAT16_OPS = frozenset(
     [
@@ -72,12 +84,12 @@ class OnnxRuntime:
         providers = {each.removesuffix(PROVIDER): each for each in ort.get_available_providers()}
         self._provider = chosen("provider", provider.removesuffix(PROVIDER), providers)
         ort.set_default_logger_severity(FATAL_ONLY)
-        self.options = options = ort.SessionOptions()
-        options.graph_optimization_level = chosen("optimization", optimization, LEVELS)
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = FATAL_ONLY
-        # On x86 a signed op otherwise runs in float, or is converted to an unsigned one.
-        options.add_session_config_entry("session.qdqisint8allowed", "1")
+        level = chosen("optimization", optimization, LEVELS)
+        self.signed_options, self.options = (_options(level, entries) for entries in (ENTRIES, UNSIGNED_ENTRIES))
+        self._session = lru_cache(SESSIONS)(self._load)
+
+    def _load(self, content: bytes, options: ort.SessionOptions) -> ort.InferenceSession:
+        return ort.InferenceSession(content, options, [self._provider], enable_fallback=False)
 
     def execute(self, case: Case) -> list[Array]:
         require_runnable(case)
@@ -86,9 +98,20 @@ class OnnxRuntime:
 
     def run(self, model: Model) -> list[Array]:
         """Every output of the graph, in order."""
-        session = ort.InferenceSession(model.serialized(), self.options, [self._provider], enable_fallback=False)
+        signed = any(array.dtype == np.int8 for array in model.feeds.values())
+        session = self._session(model.serialized(), self.signed_options if signed else self.options)
         feeds = {name: _value_of(array) for name, array in model.feeds.items()}
         return [_array_of(value) for value in session.run_with_ort_values(None, feeds)]
+
+
+def _options(level: ort.GraphOptimizationLevel, entries: dict[str, str]) -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.graph_optimization_level = level
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = FATAL_ONLY
+    for key, value in entries.items():
+        options.add_session_config_entry(key, value)
+    return options
 
 
 def _decline(case: Case) -> None:

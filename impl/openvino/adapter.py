@@ -1,13 +1,17 @@
 """The `openvino` implementation."""
 
 import os
-from typing import ClassVar
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ...conformance.case import Case
 from ...conformance.dtypes import BFLOAT16, STORAGE, Array
 from ...conformance.ops import OPERATORS
+from .. import Rejected, Unsupported
 from ..adapting import not_installed, require_runnable
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -18,6 +22,17 @@ try:
 except ImportError as error:
     raise not_installed(error, "openvino") from None
 
+# Shrinking asks for one model again and again, with other data.
+COMPILED_MODELS = 8
+Result = list[Array] | Exception
+
+
+class Form(NamedTuple):
+    """Cases that lower to the same nodes: one of them, and the inputs of each by its place in the batch."""
+
+    case: Case
+    feeds: dict[int, list[Array]]
+
 
 class OpenVino:
     name = "openvino"
@@ -25,25 +40,69 @@ class OpenVino:
     ops = tuple(EMITTERS)
     dtypes: ClassVar = {op: OPERATORS[op].dtypes for op in EMITTERS}
     partial = ("Concat",)
+    effort = 0.3
 
     def __init__(self, device: str = "CPU") -> None:
-        self._core = ov.Core()
-        self._device = device
-        # Left to itself it computes float32 models in bfloat16 where the CPU has that.
-        self._config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+        self._core, self._device = ov.Core(), device
+        self._compiled = lru_cache(COMPILED_MODELS)(self._compile)
 
-    def execute(self, case: Case) -> list[Array]:
-        require_runnable(case)
-        return self.run(Model(case))
+    def _compile(self, content: bytes) -> ov.CompiledModel:
+        # Left to itself it computes float32 models in bfloat16 where the CPU has that.
+        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
+        return self._core.compile_model(self._core.read_model(content), self._device, config)
 
     def run(self, model: Model) -> list[Array]:
         """Every output of the graph, in order."""
-        compiled = self._core.compile_model(self._core.read_model(model.serialized()), self._device, self._config)
-        request = compiled.create_infer_request()
-        for port, array in zip(compiled.inputs, model.feeds.values(), strict=True):
-            request.set_tensor(port, _tensor_of(array))
-        request.infer()
-        return [_array_of(tensor) for tensor in request.output_tensors]
+        return _infer(self._compiled(model.serialized()), model.feeds.values())
+
+    def execute(self, case: Case) -> list[Array]:
+        return self.run(_lowered(case))
+
+    def execute_many(self, cases: list[Case]) -> list[Result]:
+        """Most of a compilation's cost is fixed, so the cases share a model. Those of one form share their nodes."""
+        results: dict[int, Result] = {}
+        forms: dict[bytes, Form] = {}
+        for index, case in enumerate(cases):
+            try:
+                model = _lowered(case)
+                forms.setdefault(model.serialized(), Form(case, {})).feeds[index] = list(model.feeds.values())
+            except (Rejected, Unsupported) as refusal:
+                results[index] = refusal
+        results |= self._together(list(forms.values())) if forms else {}
+        return [results[index] for index in range(len(cases))]
+
+    def _together(self, forms: list[Form]) -> dict[int, Result]:
+        """A model that fails is halved, until the form to blame stands alone."""
+        model, results = Model(*(form.case for form in forms)), {}
+        try:
+            compiled = self._compiled(model.serialized())
+            for turn in range(max(len(form.feeds) for form in forms)):
+                due = [list(form.feeds.items())[turn % len(form.feeds)] for form in forms]
+                outputs = iter(_infer(compiled, (array for _, arrays in due for array in arrays)))
+                for (index, _), names in zip(due, model.outputs, strict=True):
+                    results[index] = list(islice(outputs, len(names)))
+        except RuntimeError as error:
+            if half := len(forms) // 2:
+                return self._together(forms[:half]) | self._together(forms[half:])
+            (form,) = forms
+            if len(form.feeds) == 1:
+                return dict.fromkeys(form.feeds, error)
+            for index, arrays in form.feeds.items():
+                results |= self._together([Form(form.case, {index: arrays})])
+        return results
+
+
+def _lowered(case: Case) -> Model:
+    require_runnable(case)
+    return Model(case)
+
+
+def _infer(compiled: ov.CompiledModel, arrays: Iterable[Array]) -> list[Array]:
+    request = compiled.create_infer_request()
+    for port, array in zip(compiled.inputs, arrays, strict=True):
+        request.set_tensor(port, _tensor_of(array))
+    request.infer()
+    return [_array_of(tensor) for tensor in request.output_tensors]
 
 
 def _tensor_of(array: Array) -> ov.Tensor:
