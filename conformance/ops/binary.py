@@ -11,6 +11,7 @@ from ..dtypes import FLOATS, QUANTIZED, SIGNED32, USUAL_DTYPES, Array, DType
 from ..operator import Kernel, Operator
 from ..rules import Condition, Rules, shadowed
 from ..tensor import Shape
+from .reduction import offset_magnitude
 
 ARITHMETIC_DTYPES = USUAL_DTYPES | {SIGNED32}
 
@@ -34,8 +35,10 @@ def additive(combine: Callable[[Array, Array], Array]) -> Kernel:
         if case.inputs[0].dtype is SIGNED32:
             return [Estimate(value)]
         if case.inputs[0].dtype in QUANTIZED:
-            # Decoding rounds each operand, and cancellation doesn't cancel that.
-            return [Estimate(value, lambda: num.relative(abs(a) + abs(b), 4))]
+            # Decoding rounds each operand, and cancellation doesn't cancel that. A kernel may also scale the stored
+            # values, and take the zero points off last.
+            offsets = sum(map(offset_magnitude, case.inputs))
+            return [Estimate(value, lambda: num.relative(abs(a) + abs(b) + offsets, 4))]
         return [Estimate(value, lambda: num.relative(value))]
 
     return kernel

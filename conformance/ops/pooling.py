@@ -99,12 +99,12 @@ def _maximum(case: Case, x: Array, rows: Spans, cols: Spans) -> Estimate:
     value = _pooled(np.maximum, x, rows, cols, layout)
 
     def passing_over_nan() -> Span:
-        """If nothing else is left, the result is what the maximum started from."""
+        """If nothing above -inf is left, the result is what the maximum started from."""
         rest = _pooled(np.fmax, x, rows, cols, layout)
-        return np.fmax(rest, -np.inf), np.where(np.isnan(rest), float(FLOAT_INFO[dtype].min), rest)
+        return np.fmax(rest, -np.inf), np.fmax(rest, float(FLOAT_INFO[dtype].min))
 
-    has_nan = dtype in FLOATS and np.isnan(value).any()
-    return Estimate(value, span=passing_over_nan if has_nan else None, sources=case.inputs)
+    is_open = dtype in FLOATS and not (value > -np.inf).all()
+    return Estimate(value, span=passing_over_nan if is_open else None, sources=case.inputs)
 
 
 def pooling_2d(case: Case, num: Arithmetic) -> list[Estimate]:
