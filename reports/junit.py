@@ -2,26 +2,30 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from .changes import Change, change_of, changes
+from .coverage import verdict
 from .results import Finding, Report, Row
-from .text import finding_text, headline, printable, title
+from .text import finding_text, headline, printable, titles
 
 
-def render(*reports: Report) -> str:
+def render(*reports: Report, since: Report | None = None) -> str:
+    labels = change_of(changes(since, reports[0])) if since else {}
     root = Element("testsuites", name="nnconform", time=f"{sum(report.seconds for report in reports):.3f}")
-    for report in reports:
+    for title, report in zip(titles(reports), reports, strict=True):
         # Findings are placed on their own, so that none is lost for want of a row.
         rows = {(each.suite, each.op): Row(each.suite, each.op) for each in report.findings}
         rows |= {(row.suite, row.op): row for row in report.rows}
-        prefix = "nnconform" if len(reports) == 1 else title(report)
+        prefix = "nnconform" if len(reports) == 1 else title
         for name in dict.fromkeys(suite for suite, _ in rows):
             suite = _add(root, "testsuite", name=f"{prefix}.{name}")
-            _add_properties(suite, report)
+            _add_properties(suite, title, report)
             for row in (row for row in rows.values() if row.suite == name):
                 findings = [each for each in report.findings if (each.suite, each.op) == (name, row.op)]
-                _add_outcome(_add(suite, "testcase", classname=f"{prefix}.{name}", name=row.op), row, findings)
-        if report.stopped:
+                _add_outcome(_add(suite, "testcase", classname=f"{prefix}.{name}", name=row.op), row, findings, labels)
+        if report.stopped or verdict(report) == "nothing tested":
             suite = _add(root, "testsuite", name=f"{prefix}.run")
-            _add(_add(suite, "testcase", classname=f"{prefix}.run", name="complete"), "error", message=report.stopped)
+            test = _add(suite, "testcase", classname=f"{prefix}.run", name="complete")
+            _add(test, "error", message=report.stopped or verdict(report))
     for element in (root, *root):
         tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in tags.items()}
@@ -35,17 +39,18 @@ def _add(parent: Element, tag: str, text: str | None = None, **attributes: str) 
     return element
 
 
-def _add_properties(suite: Element, report: Report) -> None:
+def _add_properties(suite: Element, title: str, report: Report) -> None:
     properties = _add(suite, "properties")
-    facts = {"implementation": title(report), "contract": report.contract, "seeds": " ".join(map(str, report.seeds))}
+    facts = {"implementation": title, "contract": report.contract, "seeds": " ".join(map(str, report.seeds))}
     for name, value in (facts | report.versions).items():
         _add(properties, "property", name=name, value=value)
 
 
-def _add_outcome(test: Element, row: Row, findings: list[Finding]) -> None:
+def _add_outcome(test: Element, row: Row, findings: list[Finding], labels: dict[str, Change]) -> None:
     counts, new = row.counts, [each for each in findings if not each.known]
     if shown := new or findings:
-        message, text = "; ".join(map(headline, shown)), "\n\n".join(map(finding_text, shown))
+        message = "; ".join(headline(each) + (f", {labels[each.id]}" if labels else "") for each in shown)
+        text = "\n\n".join(map(finding_text, shown))
         if new:
             _add(test, "failure", text, type=new[0].kind, message=message)
         else:

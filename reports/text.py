@@ -1,8 +1,10 @@
 """Wording and escaping that every format shares."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
-from .results import Cell, Finding, Report, Row
+from .results import Finding, Report
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -18,39 +20,71 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def title(report: Report) -> str:
-    """The implementation, with its version and options."""
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def name_of(report: Report) -> str:
     who = report.implementation
-    options = (f"{key}={value}" for key, value in who.options.items())
-    return one_line(" ".join(filter(None, [who.name or who.spec, who.version, *options])))
+    return one_line(" ".join(filter(None, [who.name or who.spec, who.version])))
 
 
-def cell_status(cell: Cell) -> str:
-    return "fail" if cell.fail else "pass" if cell.passed else "unsupported" if cell.unsupported else "untested"
+def titles(reports: Sequence[Report]) -> list[str]:
+    """Their names, with as much more as it takes to tell them apart."""
+    names = [name_of(report) for report in reports]
+    extras = (
+        [" ".join(f"{key}={value}" for key, value in each.implementation.options.items()) for each in reports],
+        [each.implementation.spec for each in reports],
+        [each.contract for each in reports],
+    )
+    for extra in extras:
+        namesakes = Counter(name for name, _ in set(zip(names, extra, strict=True)))
+        pairs = zip(names, extra, strict=True)
+        names = [f"{name} {one_line(more)}".rstrip() if namesakes[name] > 1 else name for name, more in pairs]
+    return names
 
 
-def row_status(row: Row) -> str:
-    return cell_status(Cell(row.counts.passed, row.counts.failed, row.counts.unsupported))
+def seeds_of(report: Report) -> str:
+    return f"seed {report.seeds[0]}" if len(report.seeds) == 1 else counted(len(report.seeds), "seed")
+
+
+def shard_of(report: Report) -> str:
+    return f"shard {'+'.join(map(str, report.shard.parts))}/{report.shard.of}" if report.shard else ""
 
 
 def headline(finding: Finding) -> str:
     rule = f" ({finding.rule})" if finding.rule else ""
-    cases = f"{finding.count:,} case{'s' * (finding.count != 1)}"
-    return printable(f"[{finding.id}] {finding.op} {finding.suite}: {finding.kind}{rule}, {cases}")
+    return one_line(
+        f"[{finding.id}] {finding.op} {finding.suite}: {finding.kind}{rule}, {counted(finding.count, 'case')}"
+    )
+
+
+def conditions(finding: Finding) -> list[str]:
+    """The terms of its trigger that mean something to a person."""
+    return [term for term in finding.when if term != "flaky" and not term.startswith("says=")]
+
+
+def remarks(finding: Finding) -> list[str]:
+    lines = []
+    if finding.repeats:
+        lines.append("flaky: it showed again in {} of {} tries".format(*finding.repeats))
+    if finding.edit:
+        lines.append(f"edit of a well-formed case: {finding.edit}")
+    if finding.reason:
+        lines.append(f"the baseline says: {finding.reason}")
+    return lines
 
 
 def details(finding: Finding) -> list[str]:
     """All that a person needs in order to fix it."""
     lines = finding.message.splitlines()
-    if finding.repeats:
-        lines.append("flaky: it showed again in {} of {} tries".format(*finding.repeats))
-    if terms := [term for term in finding.when if term != "flaky" and not term.startswith("says=")]:
+    if terms := conditions(finding):
         lines.append("when: " + " ".join(terms))
-    if finding.edit:
-        lines.append(f"edit of a well-formed case: {finding.edit}")
-    lines += finding.lines
+    lines += remarks(finding) + finding.lines
     lines += [f"log: {line}" for line in finding.log.splitlines()]
-    return [printable(line) for line in lines]
+    if finding.replay:
+        lines.append(f"replay: {finding.replay}")
+    return [printable(line).replace("\n", "\\n") for line in lines]
 
 
 def finding_text(finding: Finding) -> str:

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from .commands import check, listing, run, serve
+from .commands import check, listing, report, run, serve
 
 EXIT_NO_RUN = 2
 
@@ -19,7 +19,7 @@ def cli() -> None:
     """
 
 
-for command in (run.run, check.check, serve.serve, listing.listing):
+for command in (run.run, check.check, report.report, serve.serve, listing.listing):
     cli.add_command(command)
 
 

@@ -20,6 +20,8 @@ Outputs = dict[str, str]  # The path for each format that was asked for.
 FORMATS = {
     "json": "Save the report.",
     "junit": "Write JUnit XML.",
+    "html": "Write one self-contained HTML page.",
+    "markdown": "Write Markdown, fit for a GitHub job summary.",
     "csv": "Write the counts and findings as CSV.",
 }
 
@@ -59,14 +61,15 @@ def check_writable(chosen: Outputs, inputs: Iterable[str | Path | None] = ()) ->
         taken[place] = f"the {name} report goes there"
 
 
-def deliver(report: Report, chosen: Outputs, show: bool = True) -> None:
-    """Write the report's files, and print it unless `show` is False."""
+def deliver(report: Report | list[Report], chosen: Outputs, show: bool = True, since: Report | None = None) -> None:
+    """Write the report's files, and print it unless `show` is False. Several reports stand side by side."""
     from ...reports import storage, terminal
 
+    reports = report if isinstance(report, list) else [report]
     if "json" in chosen:
-        storage.save(report, chosen["json"])
-    for name in chosen.keys() - {"json"}:
+        storage.save(reports[0], chosen["json"])
+    for name in sorted(chosen.keys() - {"json"}):
         writer = importlib.import_module(f"...reports.{name}", __package__)
-        storage.write_whole(chosen[name], writer.render(report).encode())
+        storage.write_whole(chosen[name], writer.render(*reports, since=since).encode())
     if show:  # Last, since a closed pipe ends the process.
-        click.echo(terminal.render(report))
+        click.echo(terminal.render(*reports, since=since))
