@@ -15,7 +15,7 @@ Span = tuple[Array, Array]
 class Accuracy(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """What an implementation declares about its arithmetic. The defaults suit ordinary float32 runtimes."""
 
-    # "Float16" means that Float16 cases are computed in float16. Other cases always get float32.
+    # "Float16" means that Float16 cases are computed in float16. Others get float32, but for BFloat16 Sigmoid.
     accumulator: Literal["Float32", "Float16"] = "Float32"
     # Whether the accumulator's subnormals may be read or written as zero.
     flush_to_zero: bool = True

@@ -8,7 +8,7 @@ import numpy as np
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, same_dtype, same_shape
-from ..dtypes import QSYMM_S16, USUAL_DTYPES, Array
+from ..dtypes import BFLOAT16, FLOAT_INFO, QSYMM_S16, USUAL_DTYPES, Array
 from ..operator import Operator, input_shape
 from ..rules import rule, when
 from .binary import leaky
@@ -45,7 +45,14 @@ def _table_error(case: Case) -> float:
 
 def sigmoid(x: Array, case: Case, num: Arithmetic) -> Estimate:
     """Rational approximations are only accurate in absolute terms."""
-    return Estimate(1 / (1 + np.exp(-x)), lambda: 8 * num.roundoff + _table_error(case), clamp=(0, 1))
+    value = 1 / (1 + np.exp(-x))
+
+    def error() -> Array:
+        # One that declares 16-bit arithmetic may also round the exponential and the sum to BFloat16.
+        is_narrow = case.inputs[0].dtype is BFLOAT16 and num.accuracy.accumulator == "Float16"
+        return 8 * num.roundoff + _table_error(case) + is_narrow * float(FLOAT_INFO[BFLOAT16].eps) * value
+
+    return Estimate(value, error, clamp=(0, 1))
 
 
 def tanh(x: Array, case: Case, num: Arithmetic) -> Estimate:

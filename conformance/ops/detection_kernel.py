@@ -166,11 +166,17 @@ class Detector:
     def _as_compared(self, scores: Array) -> Array:
         return scores.astype(STORAGE[self.num.accumulator])
 
+    def score_error(self, scores: Array) -> Array:
+        """Decoding rounds a quantized score, and may take the form q * scale - offset * scale."""
+        tensor = self.case.inputs[1]
+        return self.num.relative(abs(scores) + abs(tensor.offset) * tensor.scales[0], 3)
+
     def _eligible(self) -> Answer:
         tensor, threshold = self.case.inputs[1], self.p.nms_score_threshold
         decodes_exactly = tensor.dtype not in QUANTIZED or all(math.frexp(s)[0] == 0.5 for s in tensor.scales)
         exact = decodes_exactly and self.num.accumulator is FLOAT32
-        margin = 0 if exact or math.isinf(threshold) else abs(threshold) * 4 * self.num.roundoff
+        size = abs(threshold) + abs(tensor.offset) * tensor.scales[0]
+        margin = 0 if exact or math.isinf(threshold) else size * 4 * self.num.roundoff
         return Answer(self.lists >= threshold + margin, self.lists >= threshold - margin)
 
     def spans(self) -> list[Span]:
@@ -209,7 +215,7 @@ def detect(case: Case, num: Arithmetic) -> list[Estimate]:
             low, high = spans()[index]
             if index != 2 or case.inputs[1].dtype not in QUANTIZED:
                 return low, high
-            return low - num.relative(low, 2), high + num.relative(high, 2)  # Decoding rounds a score.
+            return low - detector.score_error(low), high + detector.score_error(high)
 
         return Estimate(value, span=span, free=lambda: np.isnan(spans()[index][0]))
 

@@ -240,6 +240,7 @@ def variant_features(cell_clip: str, projection_clip: str) -> dict[str, Conditio
         "cell-clip": lambda case: case.params[cell_clip] > 0,
         "projection-clip": lambda case: case.params.projection_enabled and case.params[projection_clip] > 0,
         "no-projection-bias": lambda case: case.params.projection_enabled and PROJECTION_BIAS not in case.constants,
+        "resizing-projection": lambda case: case.inputs[1].shape != case.inputs[2].shape,
     }
 
 
