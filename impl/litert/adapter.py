@@ -1,6 +1,7 @@
 """The `litert` implementation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from ...conformance.arithmetic import Accuracy
 from ...conformance.case import Case
@@ -18,13 +19,25 @@ try:
 except ImportError as error:
     raise not_installed(error, "litert") from None
 
+Run = Callable[[OpResolverType], list[Array]]
+
+
+# These are functions so that the traceback in the log of a crash names the kernels that were running.
+def reference_kernels(run: Run) -> list[Array]:
+    return run(OpResolverType.BUILTIN_REF)
+
+
+def optimized_kernels(run: Run) -> list[Array]:
+    return run(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+
+
+def xnnpack_kernels(run: Run) -> list[Array]:
+    return run(OpResolverType.BUILTIN)
+
+
 # Each set falls back on the one before, so the first that is wrong is where a defect lies.
-RESOLVERS = {
-    "reference": OpResolverType.BUILTIN_REF,
-    "optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    "xnnpack": OpResolverType.BUILTIN,
-}
-KERNELS = {**{name: (name,) for name in RESOLVERS}, "all": tuple(RESOLVERS)}
+KERNEL_SETS = {"reference": reference_kernels, "optimized": optimized_kernels, "xnnpack": xnnpack_kernels}
+KERNELS = {**{name: (name,) for name in KERNEL_SETS}, "all": tuple(KERNEL_SETS)}
 
 
 class LiteRT:
@@ -50,15 +63,15 @@ class LiteRT:
 
     def run(self, model: Model, inputs: Sequence[Tensor]) -> dict[str, list[Array]]:
         """The main graph's outputs from each kernel set that takes the model."""
-        fit = Fit(model)
+        fit = Fit(model, inputs)
         if fit.all:
             raise Unsupported(fit.all)
-        content, results = model.serialized(), {}
+        run, results = partial(self._invoke, model.serialized(), model.main, inputs), {}
         for kernels in self._kernel_sets:
             if fit.xnnpack if kernels == "xnnpack" else fit.builtin:
                 continue
             try:
-                results[kernels] = self._invoke(content, kernels, model.main, inputs)
+                results[kernels] = KERNEL_SETS[kernels](run)
             except RuntimeError as error:
                 if not fit.builtin:
                     raise RuntimeError(f"{kernels} kernels: {error}") from None
@@ -66,12 +79,12 @@ class LiteRT:
             raise Unsupported(fit.builtin or fit.xnnpack)
         return results
 
-    def _invoke(self, content: bytes, kernels: str, graph: Graph, inputs: Sequence[Tensor]) -> list[Array]:
+    def _invoke(self, content: bytes, graph: Graph, inputs: Sequence[Tensor], resolver: OpResolverType) -> list[Array]:
         interpreter = Interpreter(
             model_content=content,
             experimental_delegates=self._delegates,
             num_threads=1,
-            experimental_op_resolver_type=RESOLVERS[kernels],
+            experimental_op_resolver_type=resolver,
         )
         for index, x in zip(graph.inputs, inputs, strict=True):
             if x.shape != graph.tensors[index].shape:

@@ -4,7 +4,7 @@ What LiteRT refuses cleanly, or its quantization specification rules out, operat
 It raises the same error for a type that it lacks as for a fault, so this is decided before it sees the model.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 
 from ...conformance.dtypes import (
     ALL_DTYPES,
@@ -25,9 +25,9 @@ from ...conformance.dtypes import (
     DType,
 )
 from ...conformance.tensor import Tensor
-from ..tflite import LOWERINGS, Graph, Model
+from ..tflite import LOWERINGS, Model
 from ..tflite.elementwise import BUILTIN_OF
-from ..tflite.graph import ABSENT, Operation
+from ..tflite.graph import ABSENT
 
 F32, F16, BF16, I32, I64 = ({dtype} for dtype in (FLOAT32, FLOAT16, BFLOAT16, SIGNED32, SIGNED64))
 U8, I8, I16, BOOL = {QASYMM_U8}, {QASYMM_S8, QSYMM_S8, PER_AXIS_S8}, {QSYMM_S16}, {BOOLEAN}
@@ -43,8 +43,10 @@ TYPES = _by_operator(
     ("ABS", F32 | I8 | I16 | I32),
     ("ADD MUL", USUAL | F16 | I32),
     ("ARG_MAX ARG_MIN", F32 | U8 | I8 | I32),
-    ("AVERAGE_POOL_2D MAX_POOL_2D CONV_2D FULLY_CONNECTED RESIZE_BILINEAR", USUAL),
-    ("DEPTHWISE_CONV_2D TRANSPOSE_CONV DEPTH_TO_SPACE SPACE_TO_DEPTH L2_NORMALIZATION", F32 | U8 | I8),
+    ("AVERAGE_POOL_2D MAX_POOL_2D FULLY_CONNECTED RESIZE_BILINEAR", USUAL),
+    # With QSymmS16 data these take 8-bit weights, which a well-formed case can't have.
+    ("CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV", F32 | U8 | I8),
+    ("DEPTH_TO_SPACE SPACE_TO_DEPTH L2_NORMALIZATION", F32 | U8 | I8),
     ("DIV SUB MEAN SUM REDUCE_MAX REDUCE_MIN PACK SPLIT SPLIT_V", USUAL | I32),
     ("ELU", F32 | I8),
     ("EQUAL NOT_EQUAL", ALL_DTYPES - BF16),
@@ -150,6 +152,16 @@ def requantizes(x: Tensor, _: list[Tensor], outputs: list[Tensor]) -> str | None
     return "requantizes with one scale" if x.dtype in QUANTIZED and (x.per_axis or outputs[0].per_axis) else None
 
 
+def in_domain(x: Tensor, _: list[Tensor], outputs: list[Tensor]) -> str | None:
+    is_negative = x.dtype in QUANTIZED and x.data is not None and x.stored.min() < x.offset
+    return "refuses a quantized value below zero" if is_negative else None
+
+
+def coarse_enough(x: Tensor, _: list[Tensor], outputs: list[Tensor]) -> str | None:
+    too_fine = x.dtype in QUANTIZED and x.scales[0] >= 128 * outputs[0].scales[0]
+    return "needs an output scale above the input's over 128" if too_fine else None
+
+
 def float_lstm(x: Tensor, operands: list[Tensor], _: list[Tensor]) -> str | None:
     """With 8-bit weights it would quantize its input too."""
     return (
@@ -160,16 +172,18 @@ def float_lstm(x: Tensor, operands: list[Tensor], _: list[Tensor]) -> str | None
 
 
 KEEPERS = (
-    "AVERAGE_POOL_2D BATCH_TO_SPACE_ND DEPTH_TO_SPACE GATHER MAXIMUM MAX_POOL_2D MINIMUM PACK PAD PADV2 REDUCE_MAX "
-    "REDUCE_MIN RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT SPLIT_V "
-    "STRIDED_SLICE TRANSPOSE"
+    "AVERAGE_POOL_2D BATCH_TO_SPACE_ND DEPTH_TO_SPACE GATHER MAXIMUM MAX_POOL_2D MINIMUM NEG PACK PAD PADV2 "
+    "REDUCE_MAX REDUCE_MIN RESHAPE RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR SLICE SPACE_TO_BATCH_ND SPACE_TO_DEPTH "
+    "SPLIT SPLIT_V STRIDED_SLICE TRANSPOSE"
 )
 LIMITS: dict[str, Limit] = {
     **dict.fromkeys(KEEPERS.split(), keeps_quantization),
     **dict.fromkeys(WEIGHTED, weight_type),
     **dict.fromkeys(("LOGISTIC", "SOFTMAX"), fixed_output(signed=False)),
     **dict.fromkeys(("L2_NORMALIZATION", "TANH"), fixed_output(signed=True)),
+    **dict.fromkeys(("RSQRT", "SQRT"), in_domain),
     "CONCATENATION": joins,
+    "HARD_SWISH": coarse_enough,
     "LSTM": float_lstm,
     "PRELU": slope_fits,
     "QUANTIZE": requantizes,
@@ -179,19 +193,21 @@ LIMITS: dict[str, Limit] = {
 class Fit:
     """Which of the kernel sets can be asked to run a model. Each member is a reason why not, or None."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, inputs: Sequence[Tensor]) -> None:
         self.all: str | None = None
         self.builtin: str | None = None
         self.xnnpack: str | None = None
-        for graph, operation in _operations(model):
-            if problem := self._problem(graph, operation):
-                self.all = f"{operation.operator} {problem}"
-                return
+        for graph in model.graphs:
+            tensors = dict(enumerate(graph.tensors))
+            if graph is model.main:
+                tensors.update(zip(graph.inputs, inputs, strict=True))
+            for operator, reads, writes, *_ in graph.operations:
+                operands = [tensors[x] for x in reads if x != ABSENT]
+                if problem := self._problem(operator, operands, [tensors[y] for y in writes]):
+                    self.all = f"{operator} {problem}"
+                    return
 
-    def _problem(self, graph: Graph, operation: Operation) -> str | None:
-        operator = operation.operator
-        operands = [graph.tensors[x] for x in operation.inputs if x != ABSENT]
-        outputs = [graph.tensors[y] for y in operation.outputs]
+    def _problem(self, operator: str, operands: list[Tensor], outputs: list[Tensor]) -> str | None:
         x = operands[DATA_OPERAND.get(operator, 0)]
         if x.dtype not in TYPES.get(operator, ALL_DTYPES):
             if not (x.dtype is FLOAT16 and operator in XNNPACK_FLOAT16):
@@ -204,7 +220,3 @@ class Fit:
             if multiplier >= XNNPACK_MULTIPLIER * (1 - 2**-22) and x.dtype is not QSYMM_S16:
                 self.xnnpack = f"XNNPACK's {operator} needs a multiplier below {XNNPACK_MULTIPLIER}"
         return LIMITS[operator](x, operands, outputs) if operator in LIMITS else None
-
-
-def _operations(model: Model) -> Iterator[tuple[Graph, Operation]]:
-    return ((graph, operation) for graph in model.graphs for operation in graph.operations)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from ...conformance.case import Case
-from ...conformance.dtypes import FLOATS, INTEGER_RANGE, QUANTIZED
+from ...conformance.dtypes import BOOLEAN, FLOAT32, FLOATS, INTEGER_RANGE, QASYMM_U8, QUANTIZED
 from ...conformance.ops.convolution import conv2d_windows, depthwise_windows
 from ...conformance.ops.nnapi_transpose_conv import nnapi_windows
 from ...conformance.ops.pooling import pool_windows, spans
@@ -161,11 +161,22 @@ def resize(graph: Graph, case: Case, x: int, y: Tensor) -> int:
 def detection(graph: Graph, case: Case, encodings: int, scores: int) -> list[int]:
     """The operator reads Float32, or QAsymmU8 throughout. Other operands are converted first."""
     inputs = [encodings, scores, graph.constant(case.constants["anchors"])]
-    if any(x.dtype != "QAsymmU8" for x in case.operands):
+    if any(x.dtype is not QASYMM_U8 for x in case.operands):
         inputs = [as_float32(graph, x) for x in inputs]
     options = dict(case.params.items())
     options |= {f"{axis}_scale": options.pop(f"scale_{axis}") for axis in "yxhw"}
-    return graph.emit(DETECTION, inputs, case.outputs, **options)
+    *tables, count = graph.emit(DETECTION, inputs, case.outputs, **options)
+    # It leaves the rows past the count unwritten, and the op's are zero.
+    p, rows = case.params, case.outputs[1].size
+    detections = np.arange(rows) // (1 if p.use_regular_nms else p.max_classes_per_detection)
+
+    def cleared(table: int) -> int:
+        shape = (1, rows, 1)[: graph.tensors[table].rank]
+        numbers = graph.constant(Tensor.of(shape, FLOAT32).holding(detections))
+        used = graph.apply("LESS", [numbers, count], Tensor.of(shape, BOOLEAN))
+        return graph.apply("SELECT_V2", [used, table, graph.real(table, 0, case.op)], graph.tensors[table])
+
+    return [*map(cleared, tables), count]
 
 
 LOWERINGS: dict[str, Lowering] = {
