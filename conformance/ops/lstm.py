@@ -41,8 +41,8 @@ LSTM_DTYPES = FLOATS | {QSYMM_S16}
 CONSTANT_DTYPES = FLOATS | QUANTIZED
 IDENTITY, RELU, RELU6, TANH, SIGMOID = 0, 1, 3, 4, 6
 ACTIVATIONS: dict[int, Callable[[Array], Array]] = {
+    RELU: lambda values: np.maximum(values, 0),  # The default, and so the simplest.
     IDENTITY: lambda values: values,
-    RELU: lambda values: np.maximum(values, 0),
     RELU6: lambda values: np.minimum(np.maximum(values, 0), 6),
     TANH: np.tanh,
     SIGMOID: sigmoid,
@@ -198,7 +198,7 @@ LSTM = Operator(
     kernel=lstm,
     features={
         **variant_features("clipping_thres_cell", "clipping_thres_proj"),
-        "relu": lambda case: case.params.activation_func == RELU,
+        "no-activation": lambda case: case.params.activation_func == IDENTITY,
         "relu6": lambda case: case.params.activation_func == RELU6,
         "tanh": lambda case: case.params.activation_func == TANH,
         "sigmoid": lambda case: case.params.activation_func == SIGMOID,
