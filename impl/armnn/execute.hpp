@@ -41,9 +41,10 @@ public:
             // Optimize does this, with a warning, to a QAsymmU8 Softmax.
             if (!info.HasMultipleQuantizationScales() && !info.IsTypeSpaceMatch(InfoOf(tensor)))
                 throw Unsupported("Arm NN replaces this output's quantization with its own");
-            outputs.emplace_back(outputs.size(), Tensor(info, buffers.emplace_back(info.GetNumBytes(), heap::poison).data()));
+            std::string& buffer = buffers.emplace_back(info.GetNumBytes(), heap::poison);
+            outputs.emplace_back(outputs.size(), Tensor(info, buffer.data()));
         }
-        if (heap::WideMargins wide; m_Runtime.EnqueueWorkload(m_Id, inputs, outputs) != Status::Success)
+        if (m_Runtime.EnqueueWorkload(m_Id, inputs, outputs) != Status::Success)
             throw std::runtime_error("EnqueueWorkload failed");
         json results = json::array();
         for (const json& tensor : declared)
@@ -61,9 +62,20 @@ private:
     NetworkId m_Id;
 };
 
+// Optimize rounds them to Float16 by design, so the network would not compute the case.
+inline void RefuseWideConstants(const json& c)
+{
+    const json& inputs = Member(c, "inputs");
+    for (const json& constant : Member(c, "constants"))
+        if (!inputs.empty() && Member(inputs[0], "dtype") == "Float16" && Member(constant, "dtype") == "Float32")
+            throw Unsupported("Arm NN rounds the Float32 constants of a Float16 layer");
+}
+
 // The case's outputs. Nothing is checked here that Arm NN could check.
 inline json Execute(IConnectableLayer* (*add)(INetwork&, Operands&), const json& c, const Backend& backend)
 {
+    RefuseWideConstants(c);
+    const heap::WideMargins wide;
     const json &given = Member(c, "inputs"), &declared = Member(c, "outputs");
     const INetworkPtr network = INetwork::Create();
     Operands operands(c);
@@ -81,7 +93,10 @@ inline json Execute(IConnectableLayer* (*add)(INetwork&, Operands&), const json&
     }
     for (unsigned slot = 0; slot < declared.size(); ++slot)
     {
-        layer.GetOutputSlot(slot).SetTensorInfo(InfoOf(declared[slot]));
+        TensorInfo info = InfoOf(declared[slot]);
+        if (c.at("op") == "Rank" && info.GetShape() == TensorShape({1}))  // The wire has no scalars.
+            info.SetShape(TensorShape(Dimensionality::Scalar));
+        layer.GetOutputSlot(slot).SetTensorInfo(info);
         layer.GetOutputSlot(slot).Connect(network->AddOutputLayer(slot)->GetInputSlot(0));
     }
     return LoadedCase(*network, backend).Run(inputs, declared);
