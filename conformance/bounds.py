@@ -76,7 +76,9 @@ def _widened(estimate: Estimate, error: Array | float) -> tuple[Array, Array, Ar
     low, high = least - error, most + error
     free = None
     if not np.isfinite(np.add.reduce(high - low, axis=None)):
-        low, high = np.where(np.isfinite(least), low, least), np.where(np.isfinite(most), high, most)
+        # The error of a NaN value is NaN too, and must not spoil a span of the other right answers.
+        low = np.where(np.isfinite(least) & ~np.isnan(low), low, least)
+        high = np.where(np.isfinite(most) & ~np.isnan(high), high, most)
         free = ~np.isfinite(error) & np.isfinite(estimate.value)
     if estimate.free and np.any(named := estimate.free()):
         free = np.broadcast_to(named if free is None else free | named, low.shape)

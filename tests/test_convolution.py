@@ -191,6 +191,12 @@ def test_a_maximum_may_keep_nan_or_pass_over_it():
     assert not passes(case, [0, 2]) and not passes(case, [3, NAN])
 
 
+def test_a_16_bit_maximum_may_pass_over_nan_too():
+    params = {"pool_width": 2, "pool_height": 1, "stride_x": 2, "stride_y": 1, "data_layout": "NHWC"}
+    case = case_of("Pooling2d", row([NAN, NAN], "Float16"), row([0], "Float16"), params)
+    assert passes(case, [-INF]) and passes(case, [-65504]) and not passes(case, [0])
+
+
 def test_a_window_of_padding_alone_is_ill_formed_unless_it_is_dropped():
     assert ill_formed(pool([1, 2], 2, pad_left=2))[0].name == "windows.meet_input"
     assert passes(pool([1, 2], 1, pad_right=2), [2])
