@@ -2,10 +2,11 @@
 
 from math import prod
 
+import numpy as np
 from numpy.random import Generator
 
 from ...conformance.case import INPUT, Case
-from ...conformance.dtypes import SIGNED32, SIGNED64, DType
+from ...conformance.dtypes import FLOATS, SIGNED32, SIGNED64, DType
 from ...conformance.ops.reduction import ARG_MIN_MAX, MEAN, REDUCE, ArgMinMaxParams, MeanParams, ReduceParams
 from ...conformance.tensor import Shape, Tensor
 from ..data import fill
@@ -72,4 +73,19 @@ def using_64_bits(case: Case, rng: Generator, pattern: str) -> Case:
     return INPUT.put(case, x.holding(x.stored + 2**60 if pattern == "large" else x.stored * (2**32 - 1)))
 
 
-FAMILY = [OpStrategy(MEAN, mean), OpStrategy(REDUCE, reduce), OpStrategy(ARG_MIN_MAX, arg_min_max, using_64_bits)]
+def among_nans(case: Case, rng: Generator, pattern: str) -> Case:
+    """A NaN can make a vector lane forget its extreme so far, which a few NaNs in a long row seldom show."""
+    case = fill(case, rng, pattern)
+    x = case.inputs[0]
+    if pattern != "non-finite" or x.dtype not in FLOATS or case.params.reduce_operation not in ("Max", "Min"):
+        return case
+    values = x.array
+    values[rng.random(x.shape) < 0.3] = np.nan
+    return INPUT.put(case, x.holding(values))
+
+
+FAMILY = [
+    OpStrategy(MEAN, mean),
+    OpStrategy(REDUCE, reduce, among_nans),
+    OpStrategy(ARG_MIN_MAX, arg_min_max, using_64_bits),
+]
