@@ -87,6 +87,12 @@ def test_validators_keep_to_their_own_release(bridge):
     }
 
 
+def test_robustness_under_the_older_contract(bridge):
+    """It accepts a stride of 0, which the rules that follow it must not divide by."""
+    settings = {"suites": "robustness", "ops": "Convolution2d", "cases": 60, "seed": 1, "jobs": 1}
+    assert run("armnn", options={"source": SOURCE}, contract="armnn-20.08", **settings).totals.cases >= 60
+
+
 HEAP_PROBE = """
 #include "heap.hpp"
 int main(int, char** argv)

@@ -50,7 +50,9 @@ class Robustness(NearMissSuite):
 
     @cached_property
     def _steps(self) -> Steps:
-        return contract(self.settings.contract).steps[self.op.name] + self.op.well_formed
+        """The well-formedness rules presume the operator's own contract, which another may relax."""
+        chosen = contract(self.settings.contract).steps[self.op.name]
+        return chosen + (self.op.contract if chosen != self.op.contract else ()) + self.op.well_formed
 
     @cached_property
     def bases(self) -> Bases:
