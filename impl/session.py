@@ -102,8 +102,9 @@ class Session:
                     self.progress()
                 if len(answers) == len(cases):
                     break
-                if len(cases) - len(answers) > 100:
-                    time.sleep(0.001)  # Waking for each answer costs more than the answers do.
+                # Waking for each answer costs more than the answers do, and none takes under 10 microseconds.
+                if (awaited := len(cases) - len(answers)) > 10:
+                    time.sleep(min(1e-5 * awaited + 2e-4, 0.005))
         except Fatal as fatal:
             answers[len(cases) - 1 :] = []
             answers.append(self.bury(fatal))
