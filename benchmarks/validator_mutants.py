@@ -59,6 +59,8 @@ def score(program: Path, mutants: list[Mutant], seeds: int, long_cases: int) -> 
         for seed, found in runs.items()
     ]
     print(tabulate(rows, ["seed", "killed", "missed", "median first kill", "worst"]))
+    for seed, found in runs.items():
+        print(f"worst on seed {seed}:", *mutants[max(found, key=found.get)])
     for number in sorted(killable):
         if missed := [seed for seed, found in runs.items() if number not in found]:
             print(f"missed on seeds {missed}:", number, *mutants[number])
