@@ -10,18 +10,22 @@ from msgspec import inspect
 from .arithmetic import Arithmetic, Estimate
 from .case import INPUT, Case, Handles, Params, Slot
 from .dtypes import DType, in_order
-from .rules import Condition, Rule, Rules, Steps, each_rule, flatten
+from .rules import Condition, Rule, Rules, Steps, each_rule, flatten, rewrite, unreachable
 from .soundness import SOUND_TENSORS
 from .tensor import Shape, Tensor
 
 Kernel = Callable[[Case, Arithmetic], list[Estimate]]
 ShapeRule = Callable[[Case], list[Shape]]
+# What an operator's own rules often imply.
+OUTPUT_SHAPES = ("outputs.inferred_shape",)
+QUANTIZATION = ("tensors.scales", "tensors.offset", "tensors.scale_count")
 
 
 class Operator:
     """
     `contract` is what Arm NN checks, in its order, oddities included. `well_formed` is what a kernel needs besides;
-    it comes after `sound`, the needs of every operator. `shapes` and `kernel` presume all three.
+    it comes after `sound`, the needs of every operator. `shapes` and `kernel` presume all three. `implied` names
+    the rules of those two that earlier rules leave no way to break.
 
     A case's dtype is that of its `subject` tensor, and `dtypes` lists the well-formed ones. `features` name the
     regions in which kernels break: reports count coverage by them, and they tell one fault from another. Enum and
@@ -39,6 +43,7 @@ class Operator:
         constants: Sequence[str] = (),
         sound: Rules = SOUND_TENSORS,
         well_formed: Rules = (),
+        implied: Collection[str] = (),
         shapes: ShapeRule | None = None,
         kernel: Kernel | None = None,
         features: Mapping[str, Condition] | None = None,
@@ -50,7 +55,10 @@ class Operator:
         self.constants = tuple(constants)
         self.dtypes = in_order(set(dtypes))
         self.contract: Steps = flatten(contract)
-        self.well_formed: Steps = flatten([sound, well_formed, _inferred_shapes(shapes) if shapes else ()])
+        self.well_formed: Steps = rewrite(
+            [sound, well_formed, _inferred_shapes(shapes) if shapes else ()],
+            lambda rule: unreachable(rule) if rule.name in implied else rule,
+        )
         self.shapes = shapes
         self.kernel = kernel
         self.features = dict(features or {})

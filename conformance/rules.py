@@ -17,8 +17,12 @@ class Rule(Struct, frozen=True):
     about: str
     check: Check
     verdict: Literal["reject", "undefined"] = "reject"
-    # "shadowed": a later rule catches the same cases. "never": an earlier one does.
-    fires: Literal["alone", "shadowed", "never"] = "alone"
+    # "shadowed": a later rule catches the same cases. "never": an earlier one does. "on data": it reads values.
+    fires: Literal["alone", "shadowed", "never", "on data"] = "alone"
+
+    @property
+    def coverable(self) -> bool:
+        return self.fires in ("alone", "shadowed")
 
     def named(self, name: str) -> "Rule":
         return structs.replace(self, name=name)
@@ -93,6 +97,11 @@ def shadowed(*rules: Rules) -> Steps:
 def unreachable(*rules: Rules) -> Steps:
     """These can't fire, so coverage leaves them out."""
     return rewrite(rules, lambda rule: structs.replace(rule, fires="never"))
+
+
+def on_data(rule: Rule) -> Rule:
+    """A validator is sent no data, so coverage leaves this out."""
+    return structs.replace(rule, fires="on data")
 
 
 def repeated(*rules: Rules) -> Steps:

@@ -23,12 +23,19 @@ PAIR = " & "
 
 def near_misses(base: Case) -> list[Edit]:
     """Every single edit of the base. A few may coincide, or change nothing."""
-    edits = [*structure_edits(base), *param_edits(base), *joint_edits(base)]
-    for (name, _, put), tensor in zip(base.slots(), base.tensors, strict=True):
-        edits += [(name + change, put(base, edited)) for change, edited in tensor_edits(tensor)]
-    if own := STRATEGIES[base.op].edits:
-        edits += own(base)
-    return edits
+    return slot_edits(base) + case_edits(base)
+
+
+def slot_edits(base: Case) -> list[Edit]:
+    """The edits of one tensor."""
+    slots = zip(base.slots(), base.tensors, strict=True)
+    return [(name + change, put(base, new)) for (name, _, put), old in slots for change, new in tensor_edits(old)]
+
+
+def case_edits(base: Case) -> list[Edit]:
+    """All the others."""
+    own = STRATEGIES[base.op].edits
+    return [*structure_edits(base), *param_edits(base), *joint_edits(base), *(own(base) if own else ())]
 
 
 def structure_edits(base: Case) -> Iterator[Edit]:
@@ -52,12 +59,13 @@ def structure_edits(base: Case) -> Iterator[Edit]:
             for index, donor in enumerate(donors.values()):
                 yield f"{name}.presence added, form {index}", constant_slot(name).put(base, donor)
     inputs, outputs = _handle_lists(base.input_handles), _handle_lists(base.output_handles)
+    surplus = len(base.input_handles) - len(base.output_handles)
     for change_in, live_in in inputs.items():
         for change_out, live_out in outputs.items():
             if (
                 change_in == change_out
                 or "kept" in (change_in, change_out)
-                or ("more" in change_in and "more" in change_out)
+                or ("more" in change_in and "more" in change_out and len(live_in) - len(live_out) == surplus)
             ):
                 handles = Handles(live_in, live_out)
                 yield f"case.handles inputs {change_in}, outputs {change_out}", structs.replace(base, handles=handles)
@@ -70,6 +78,7 @@ def _handle_lists(live: tuple[bool, ...]) -> dict[str, tuple[bool, ...]]:
         "null": (False, *live[1:]),
         "one more": (*live, True),
         "one more, null": (*live, False),
+        "four more, the last null": (*live, True, True, True, False),
     }
 
 

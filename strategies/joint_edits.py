@@ -1,13 +1,15 @@
 """Edits of several tensors together. They keep the tensors agreeing, and so get past the rules that compare them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
-from msgspec import structs
+from msgspec import inspect, structs
 
 from ..conformance.case import Case
 from ..conformance.dtypes import DType
-from ..conformance.scalars import U32_MAX, f32
+from ..conformance.ops import OPERATORS
+from ..conformance.scalars import U32, U32_MAX, f32
 from ..conformance.tensor import MAX_RANK, Shape, Tensor
 from .tensor_edits import resized
 
@@ -28,23 +30,40 @@ def joint_edits(base: Case) -> Edits:
 
 
 def _dtypes(base: Case) -> Edits:
-    present = list(dict.fromkeys(tensor.dtype for tensor in base.tensors))
-    for group, old in enumerate(present):
-        if sum(tensor.dtype is old for tensor in base.tensors) == 1:
-            continue
+    slots, tensors = base.slots(), base.tensors
+    for members, label in _groups(base).items():
         for new in DType:
-            if new is old:
+            if new is tensors[members[0]].dtype:
                 continue
-            case = base.map(
-                lambda x, old=old, new=new: (
-                    Tensor(x.shape, new, x.scales, x.offset, x.quant_dim) if x.dtype is old else x
-                )
-            )
-            yield f"group{group}.dtype = {new}", case
-            if len(base.operands) > 1:
-                yield f"operands{group}.dtype = {new}", structs.replace(case, outputs=base.outputs)
-            if base.constants and base.inputs:
-                yield f"ends{group}.dtype = {new}", structs.replace(case, constants=base.constants)
+            case = base
+            for index in members:
+                x = tensors[index]
+                case = slots[index].put(case, Tensor(x.shape, new, x.scales, x.offset, x.quant_dim))
+            yield f"{label}.dtype = {new}", case
+
+
+def _groups(base: Case) -> dict[tuple[int, ...], str]:
+    """Tensors that a rule may hold to one dtype, as indexes: they have one now, and a side or a word in common."""
+    tensors, inputs, ends = base.tensors, len(base.inputs), len(base.inputs) + len(base.outputs)
+    every = range(len(tensors))
+    kinds: dict[str, Sequence[int]] = {
+        "group": every,
+        "operands": [*every[:inputs], *every[ends:]],
+        "ends": every[:ends],
+        "constants": every[ends:],
+        "later_inputs": every[1:inputs],
+        "outputs": every[inputs:ends],
+    }
+    # The first word tells the members of a kind apart: input_gate_bias, forget_gate_bias.
+    words = [name.split("_")[1:] for name in base.constants]
+    for word in dict.fromkeys(each[0] for each in words if each):
+        kinds[f"{word}_constants"] = [index for index, each in enumerate(words, ends) if word in each[:1]]
+    groups: dict[tuple[int, ...], str] = {}
+    for number, dtype in enumerate(dict.fromkeys(tensor.dtype for tensor in tensors)):
+        for kind, indexes in kinds.items():
+            if len(members := tuple(index for index in indexes if tensors[index].dtype is dtype)) > 1:
+                groups.setdefault(members, f"{kind}{number}")
+    return groups
 
 
 def _reshaped(base: Case, change: Callable[[Shape], Shape]) -> Case:
@@ -60,12 +79,24 @@ def _sizes(base: Case) -> Edits:
                 _reshaped(base, lambda s, a=axis, new=new: resized(s, a, new) if len(s) == len(first) else s),
             )
     distinct = dict.fromkeys(size for tensor in base.tensors for size in tensor.shape)
+    shapes = {tensor.shape for tensor in base.tensors}
+    copies = {name: base.params[name] for name in _size_lists(base.op) if base.params[name] in shapes}
     for index, old in enumerate(list(distinct)[:4]):
         for change, new in (("+ 1", old + 1), ("= 0", 0), ("+ 2^31", old + 2**31)):
-            yield (
-                f"equal{index}.shape {change}",
-                _reshaped(base, lambda s, old=old, new=new: tuple([new if size == old else size for size in s])),
-            )
+
+            def replaced(shape: Shape, old: int = old, new: int = new) -> Shape:
+                return tuple([new if size == old else size for size in shape])
+
+            yield f"equal{index}.shape {change}", (case := _reshaped(base, replaced))
+            if copies:  # Params that repeat a tensor's shape keep up with it.
+                lists = {name: replaced(shape) for name, shape in copies.items()}
+                yield f"equal{index}.shape {change}, lists too", case.with_params(**lists)
+
+
+@cache
+def _size_lists(op: str) -> list[str]:
+    """The params that can hold any shape."""
+    return [name for name, kind in OPERATORS[op].fields.items() if kind == inspect.type_info(tuple[U32, ...])]
 
 
 def _ranks(base: Case) -> Edits:

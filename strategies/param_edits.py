@@ -36,6 +36,10 @@ def param_edits(base: Case) -> Iterator[tuple[str, Case]]:
                     f"params.{name}{change}",
                     Case(base.op, base.inputs, base.outputs, base.constants, edited, base.handles),
                 )
+    lists = {name: value for name, value in params.items() if isinstance(value, tuple)}
+    if len(lists) > 1:  # Their lengths may be compared with each other.
+        yield "params.lists one more", base.with_params(**{name: old + old[-1:] for name, old in lists.items()})
+        yield "params.lists one fewer", base.with_params(**{name: old[:-1] for name, old in lists.items()})
 
 
 def _values_near(value: Any, kind: inspect.Type, rank: int) -> Iterator[tuple[str, Any]]:

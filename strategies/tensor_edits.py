@@ -7,7 +7,7 @@ from math import inf, nan, prod
 
 import numpy as np
 
-from ..conformance.dtypes import DType
+from ..conformance.dtypes import QSYMM_S8, DType
 from ..conformance.ops.weights import BIAS_SCALE_TOLERANCE
 from ..conformance.scalars import U32_MAX, f32
 from ..conformance.tensor import MAX_RANK, Shape, Tensor
@@ -23,6 +23,7 @@ def tensor_edits(tensor: Tensor) -> list[tuple[str, Tensor]]:
         *((change, Tensor(shape, dtype, new, offset, axis)) for change, new in scale_edits(scales)),
         (".offset + 1", Tensor(shape, dtype, scales, offset + 1, axis)),
         (".offset - 1", Tensor(shape, dtype, scales, offset - 1, axis)),
+        (".offset = 1 in a symmetric type", Tensor(shape, QSYMM_S8, (1.0,), 1, axis)),
         (".offset = 256", Tensor(shape, dtype, scales, 256, axis)),
         (".scales doubled, offset + 1", Tensor(shape, dtype, (f32(scales[0] * 2 or 1), *scales[1:]), offset + 1, axis)),
         *((f".quant_dim = {new}", Tensor(shape, dtype, scales, offset, new)) for new in (None, 0, 1) if new != axis),
@@ -55,6 +56,7 @@ def _shapes_near(shape: Shape) -> Iterator[tuple[str, Shape]]:
     yield ".shape gains a last 1", (*shape, 1)
     yield ".shape gains a first 1", (1, *shape)
     yield ".shape gains a last 2", (*shape, 2)
+    yield ".shape gains a first 0", (0, *shape)
     yield ".shape filled to rank 5", (*shape, *(1,) * (MAX_RANK - len(shape)))
     yield ".shape loses its last", shape[:-1]
     yield ".shape loses its first", shape[1:]
@@ -88,6 +90,7 @@ def _scales_near(scale: float) -> Iterator[tuple[str, float]]:
     yield "= 0", 0.0
     yield "= -1", -1.0
     yield "= nan", f32(nan)
+    yield "= inf", f32(inf)
     for way, sign in (("up", 1), ("down", -1)):
         edge = f32(scale + sign * BIAS_SCALE_TOLERANCE)
         if abs(f32(edge - scale)) > BIAS_SCALE_TOLERANCE:

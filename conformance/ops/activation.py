@@ -9,7 +9,7 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, same_dtype, same_shape
 from ..dtypes import BFLOAT16, FLOAT_INFO, QSYMM_S16, USUAL_DTYPES, Array
-from ..operator import Operator, input_shape
+from ..operator import OUTPUT_SHAPES, Operator, input_shape
 from ..rules import rule, when
 from .binary import leaky
 from .unary import EXP_REACH, NON_NEGATIVE, RANGE_FEATURES, Function, absolute, applying, sqrt
@@ -163,6 +163,7 @@ ACTIVATION = Operator(
         same_shape(INPUT, OUTPUT),
     ],
     well_formed=when(_is_bounded, ordered_limits, otherwise=finite_coefficients),
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=applying(lambda case: FUNCTIONS[case.params.function]),
     features={

@@ -8,7 +8,7 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, INPUT_1, OUTPUT, Case
 from ..checks import broadcast, broadcast_shape, counts, dtype_in, same_dtype
 from ..dtypes import FLOATS, QUANTIZED, SIGNED32, USUAL_DTYPES, Array, DType
-from ..operator import Kernel, Operator
+from ..operator import OUTPUT_SHAPES, Kernel, Operator
 from ..rules import Condition, Rules, shadowed
 from ..tensor import Shape
 from .reduction import offset_magnitude
@@ -106,6 +106,7 @@ def binary(name: str, kernel: Kernel, *, checks_agreement: bool) -> Operator:
         dtypes=ARITHMETIC_DTYPES,
         contract=[counts(inputs=2, outputs=1), dtype_rules, broadcast()],
         well_formed=() if checks_agreement else one_dtype,
+        implied=OUTPUT_SHAPES,
         shapes=broadcast_shapes,
         kernel=kernel,
         features=BROADCAST_FEATURES,
@@ -129,6 +130,7 @@ PRELU = Operator(
         same_dtype(INPUT, OUTPUT),
         broadcast(),
     ],
+    implied=OUTPUT_SHAPES,
     shapes=broadcast_shapes,
     kernel=prelu,
     features={**BROADCAST_FEATURES, "slope-off-last-axis": lambda case: case.inputs[1].size > case.inputs[1].shape[-1]},

@@ -9,7 +9,7 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, INPUT_1, OUTPUT, Case, Params
 from ..checks import broadcast, counts, dtype_in, same_dtype
 from ..dtypes import ALL_DTYPES, BOOLEAN, QUANTIZED, Array
-from ..operator import Operator
+from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator
 from .binary import BROADCAST_FEATURES, broadcast_shapes
 
 
@@ -52,6 +52,7 @@ def comparison(name: str, params: type[Params] = Params) -> Operator:
         dtypes=ALL_DTYPES,
         contract=[counts(inputs=2, outputs=1), broadcast(), dtype_in(OUTPUT, {BOOLEAN})],
         well_formed=same_dtype(INPUT, INPUT_1),
+        implied=OUTPUT_SHAPES,
         shapes=broadcast_shapes,
         kernel=lambda case, num: [relate(RELATIONS[case.params.get("operation", name)], case, num)],
         features=BROADCAST_FEATURES,
@@ -77,6 +78,7 @@ LOGICAL_BINARY = Operator(
         broadcast(),
         [dtype_in(slot, {BOOLEAN}) for slot in (INPUT, INPUT_1, OUTPUT)],
     ],
+    implied=OUTPUT_SHAPES + QUANTIZATION,
     shapes=broadcast_shapes,
     kernel=logical_binary,
     features=BROADCAST_FEATURES,

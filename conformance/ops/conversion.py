@@ -8,7 +8,7 @@ from ..arithmetic import Arithmetic, Estimate, round_half_away, scales_along
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, rank, same_shape
 from ..dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, QSYMM_S8, QUANTIZED, STORAGE, USUAL_DTYPES, Array, DType
-from ..operator import Operator, input_shape
+from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator, input_shape
 from ..rules import Condition, rule, shadowed
 from ..scalars import f32
 from ..tensor import Tensor
@@ -35,6 +35,7 @@ def conversion(name: str, source: DType, target: DType) -> Operator:
             dtype_in(OUTPUT, {target}),
             same_shape(INPUT, OUTPUT),
         ],
+        implied=OUTPUT_SHAPES + QUANTIZATION,
         shapes=input_shape,
         kernel=convert,
     )
@@ -142,6 +143,7 @@ FAKE_QUANTIZATION = Operator(
         ordered_range,
     ],
     well_formed=[dtype_in(INPUT, {FLOAT32}), dtype_in(OUTPUT, {FLOAT32}), usable_range],
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=fake_quantization,
     features={

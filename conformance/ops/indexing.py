@@ -6,8 +6,8 @@ from ..arithmetic import Arithmetic, Estimate, scales_along
 from ..case import INPUT, INPUT_1, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, rank_at_most, rank_is, same_dtype, same_quantization, shape_is
 from ..dtypes import ALL_DTYPES, BOOLEAN, FLOATS, INTEGER_RANGE, QUANTIZED, SIGNED32, USUAL_DTYPES, Array
-from ..operator import Operator
-from ..rules import Rule, rule
+from ..operator import OUTPUT_SHAPES, Operator
+from ..rules import Rule, on_data, rule
 from ..scalars import I32, U32, u32
 from ..tensor import Layout, Shape
 from .moves import box, copying, encoded, input_rank, one_for_each_axis, requantizing
@@ -72,6 +72,7 @@ SLICE = Operator(
         slice_inside(wraps=True),
     ],
     well_formed=slice_inside(wraps=False),
+    implied=OUTPUT_SHAPES,
     shapes=lambda case: [case.params.size],
     kernel=copying(lambda case, x: x[box(case.params.begin, case.params.size)]),
     features={
@@ -207,7 +208,7 @@ GATHER = Operator(
         same_dtype(INPUT, OUTPUT),
         rank_is(OUTPUT, lambda case: input_rank(case) + case.inputs[1].rank - 1, "the sum of the inputs' ranks less 1"),
     ],
-    well_formed=[gather_axis_exists, indices_in_range],
+    well_formed=[gather_axis_exists, on_data(indices_in_range)],
     shapes=gather_shapes,
     kernel=requantizing(lambda case, x: x.take(case.inputs[1].stored, case.params.axis)),
     features={

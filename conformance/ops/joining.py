@@ -10,7 +10,7 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params, Slot
 from ..checks import dtype_in, input_count, output_count, rank_at_most, same_dtype
 from ..dtypes import in_order
-from ..operator import Operator
+from ..operator import OUTPUT_SHAPES, Operator
 from ..rules import Condition, Rule, Rules, rewrite, rule, shadowed, undefined, unreachable, when
 from ..scalars import U32, u32
 from ..tensor import MAX_RANK, Shape, Tensor
@@ -235,6 +235,7 @@ CONCAT = Operator(
         disjoint_views,
         covering_views,
     ],
+    implied=OUTPUT_SHAPES,
     shapes=concat_shapes,
     kernel=concat,
     features={

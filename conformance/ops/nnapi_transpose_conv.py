@@ -24,7 +24,7 @@ from ..dtypes import (
     DType,
 )
 from ..operator import Operator
-from ..rules import Rule, rule, shadowed, undefined, when
+from ..rules import Rule, rule, shadowed, undefined, unreachable, when
 from ..scalars import I32, I32_MAX, I32_MIN, U32_MAX, f32
 from ..soundness import countable, live_handles, scale_count_problem, usable_scales
 from ..tensor import Layout, Tensor
@@ -334,7 +334,7 @@ NNAPI_TRANSPOSE_CONV_2D = Operator(
             when(lambda case: case.constants["weight"].per_axis, undefined(unread_bias_scale), otherwise=bias_scale),
         ),
     ],
-    sound=[countable, usable_scales, live_handles],  # The batch may be empty.
+    sound=[unreachable(countable), usable_scales, live_handles],  # The batch may be empty.
     shapes=lambda case: [transposed_shape(case, nnapi_windows(case))],
     kernel=nnapi_transpose_conv2d,
     features={

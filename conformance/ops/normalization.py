@@ -11,7 +11,7 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params, constant_slot
 from ..checks import counts, dtype_in, finite, positive, present, rank, rank_at_most, same_dtype, same_shape, shape_is
 from ..dtypes import FLOATS, USUAL_DTYPES, Array
-from ..operator import Operator, input_shape
+from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator, input_shape
 from ..rules import rule, shadowed
 from ..scalars import U32, f32
 from ..tensor import Image, Layout
@@ -135,6 +135,7 @@ NORMALIZATION = Operator(
         same_shape(INPUT, OUTPUT),
     ],
     well_formed=[rank(INPUT, 4), local_brightness, positive("norm_size"), finite("alpha", "beta", "k")],
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=local_response,
     features={
@@ -177,6 +178,7 @@ L2_NORMALIZATION = Operator(
         same_dtype(INPUT, OUTPUT),
     ],
     well_formed=[usable_eps],
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=l2_normalization,
     features={
@@ -248,6 +250,7 @@ BATCH_NORMALIZATION = Operator(
         [dtype_in(slot, USUAL_DTYPES) for slot in STATISTIC_SLOTS],
         usable_eps,
     ],
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=batch_normalization,
     features={
@@ -288,6 +291,7 @@ INSTANCE_NORMALIZATION = Operator(
         same_dtype(INPUT, OUTPUT),
     ],
     well_formed=[rank(INPUT, 4), finite("gamma", "beta"), usable_eps],
+    implied=OUTPUT_SHAPES + QUANTIZATION,
     shapes=input_shape,
     kernel=instance_normalization,
     features={

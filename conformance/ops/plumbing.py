@@ -8,7 +8,7 @@ from msgspec import Meta
 from ..case import INPUT, INPUT_1, OUTPUT, OUTPUT_1, Case, Params
 from ..checks import counts, dtype_in, same_dtype, same_element_count, same_shape
 from ..dtypes import ALL_DTYPES, FLOAT16, USUAL_DTYPES
-from ..operator import Operator, input_shape
+from ..operator import OUTPUT_SHAPES, Operator, input_shape
 from ..rules import Condition, Rule, repeated, rule, shadowed
 from ..scalars import U32
 from ..soundness import SOUND_TENSORS, live_handles
@@ -163,6 +163,7 @@ MERGE = Operator(
         same_dtype(INPUT, INPUT_1),
         same_dtype(INPUT, OUTPUT),
     ],
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
 )
 
@@ -176,5 +177,6 @@ SWITCH = Operator(
         same_shape(INPUT, OUTPUT_1),
     ],
     well_formed=[[same_dtype(INPUT, slot) for slot in (INPUT_1, OUTPUT, OUTPUT_1)], condition_shape],
+    implied=OUTPUT_SHAPES,
     shapes=lambda case: input_shape(case) * 2,
 )

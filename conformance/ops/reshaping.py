@@ -6,7 +6,7 @@ from itertools import pairwise
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, rank_is, same_dtype, same_element_count, shape_is
 from ..dtypes import ALL_DTYPES, Array
-from ..operator import Operator
+from ..operator import OUTPUT_SHAPES, Operator
 from ..rules import rule
 from ..scalars import U32
 from ..tensor import Shape
@@ -95,6 +95,7 @@ def reordering(name: str, sources: Callable[[Case], Shape]) -> Operator:
             shape_is(OUTPUT, shape, "input0's reordered shape"),
             same_dtype(INPUT, OUTPUT),
         ],
+        implied=OUTPUT_SHAPES,
         shapes=lambda case: [shape(case)],
         kernel=copying(lambda case, x: x.transpose(sources(case))),
         features={

@@ -8,7 +8,7 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import axis_in_range, counts, dtype_in, finite, same_dtype, same_shape
 from ..dtypes import FLOATS, USUAL_DTYPES, Array
-from ..operator import Operator, input_shape
+from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator, input_shape
 from ..rules import Condition
 from ..scalars import I32
 from .unary import EXP_REACH, RANGE_FEATURES
@@ -93,6 +93,7 @@ SOFTMAX = Operator(
         same_shape(INPUT, OUTPUT),
     ],
     well_formed=[axis_in_range, finite("beta")],
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=softmax,
     features={**SOFTMAX_FEATURES, "wide-input-range": RANGE_FEATURES["wide-input-range"]},
@@ -109,6 +110,7 @@ LOG_SOFTMAX = Operator(
         same_dtype(INPUT, OUTPUT),
     ],
     well_formed=[axis_in_range, finite("beta")],
+    implied=OUTPUT_SHAPES + QUANTIZATION,
     shapes=input_shape,
     kernel=log_softmax,
     features=SOFTMAX_FEATURES,

@@ -6,8 +6,8 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params, constant_slot
 from ..checks import counts, dtype_in, present, rank, same_dtype, same_shape, shape_is
 from ..dtypes import FLOATS, QSYMM_S8, SIGNED32, USUAL_DTYPES
-from ..operator import Operator
-from ..rules import rule
+from ..operator import OUTPUT_SHAPES, Operator
+from ..rules import on_data, rule
 
 LAYER_OUTPUT = constant_slot("layer_output")
 CONSTANT_DTYPES = USUAL_DTYPES | {QSYMM_S8, SIGNED32}
@@ -30,6 +30,7 @@ CONSTANT = Operator(
         dtype_in(OUTPUT, CONSTANT_DTYPES),
     ],
     well_formed=same_dtype(LAYER_OUTPUT, OUTPUT),
+    implied=OUTPUT_SHAPES,
     shapes=lambda case: [LAYER_OUTPUT.get(case).shape],
     kernel=lambda case, num: [Estimate.stored(LAYER_OUTPUT.get(case).stored)],
 )
@@ -57,7 +58,7 @@ FILL = Operator(
     well_formed=[
         dtype_in(INPUT, {SIGNED32}),
         shape_is(INPUT, lambda case: (case.outputs[0].rank,), "one for each axis of output0"),
-        holds_output_shape,
+        on_data(holds_output_shape),
     ],
     kernel=fill,
     features={
@@ -78,6 +79,7 @@ RANK = Operator(
         dtype_in(INPUT, CONSTANT_DTYPES),
         dtype_in(OUTPUT, {SIGNED32}),
     ],
+    implied=OUTPUT_SHAPES,
     shapes=lambda _: [(1,)],
     kernel=lambda case, num: [Estimate.stored(np.array([case.inputs[0].rank]))],
     features={"unit-axis": lambda case: case.inputs[0].rank > 1 and 1 in case.inputs[0].shape},

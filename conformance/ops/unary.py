@@ -10,7 +10,7 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, same_dtype, same_shape
 from ..dtypes import BOOLEAN, FLOATS, INTEGER_RANGE, QSYMM_S16, QUANTIZED, USUAL_DTYPES, Array
-from ..operator import Kernel, Operator, input_shape
+from ..operator import OUTPUT_SHAPES, Kernel, Operator, input_shape
 from ..rules import Condition, rule, when
 from .binary import ARITHMETIC_DTYPES
 
@@ -114,6 +114,7 @@ ELEMENTWISE_UNARY = Operator(
         lambda case: case.params.operation in REAL_OPERATIONS,
         dtype_in(INPUT, USUAL_DTYPES).named("input0.real_dtype"),
     ),
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=applying(lambda case: OPERATIONS[case.params.operation]),
     features=RANGE_FEATURES,
@@ -129,6 +130,7 @@ ABS, RSQRT = (
             dtype_in(INPUT, dtypes),
             same_dtype(INPUT, OUTPUT),
         ],
+        implied=OUTPUT_SHAPES,
         shapes=input_shape,
         kernel=applying(lambda case: OPERATIONS[case.op]),
         features=RANGE_FEATURES,
@@ -161,6 +163,7 @@ FLOOR = Operator(
         same_dtype(INPUT, OUTPUT),
         identical_quantization,
     ],
+    implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=applying(lambda case: floor),
     features={name: RANGE_FEATURES[name] for name in ("wide-input-range", "narrow-input-range")},

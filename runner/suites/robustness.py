@@ -81,7 +81,7 @@ class Robustness(NearMissSuite):
     def _family(self, base: Built[Case], rng: random.Random) -> None:
         """The rules take turns, undefined ones first, so that a few cases break as many as they can."""
         by_rule = defaultdict(list)
-        for label, case, rule in family(base.value, self._steps, rng):
+        for label, case, rule in family(base.value, self._steps, rng, set()):
             if rule and (self._validates or _is_small(case)):
                 by_rule[rule.verdict != "undefined", rule.name].append((label, case))
         groups = [rng.sample(edits, min(len(edits), 4)) for edits in by_rule.values()]
@@ -153,9 +153,7 @@ class Robustness(NearMissSuite):
 
 def _undefined_rules(op: str, settings: Settings) -> list[str]:
     rules = each_rule(contract(settings.contract).steps[op])
-    return [
-        r.name for r in rules if r.verdict == "undefined" and r.fires != "never" and r.name != "release.expressible"
-    ]
+    return [r.name for r in rules if r.verdict == "undefined" and r.coverable and r.name != "release.expressible"]
 
 
 def _is_small(case: Case) -> bool:

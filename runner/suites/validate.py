@@ -12,14 +12,14 @@ from ...conformance.rules import Rule, first_broken
 from ...impl.protocol import Answer, Greeting
 from ...impl.session import Session
 from ...reports.results import Cell
-from ...strategies.families import by_novelty, family
+from ...strategies.families import by_novelty, corners, family
 from ...strategies.picker import Built
 from ..settings import Settings, Unit
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
 from .operator_suite import NearMissSuite, claimed, few_ops_bonus
 
 # Bases are drawn this sparingly, since a draw costs as much as 30 edits.
-CASES_PER_BASE = 110
+CASES_PER_BASE = 280
 
 
 class Validate(NearMissSuite):
@@ -33,25 +33,25 @@ class Validate(NearMissSuite):
         self._contract = contracts.contract(settings.contract)
         self._steps = self._contract.steps[unit.op]
         self._seen: set[int] = set()
+        self._tried: set[str] = set()
         self._refused: set[int] = set()  # The trials of this batch that pass only through --allow-stricter.
 
     @classmethod
     def default_cases(cls, greeting: Greeting, settings: Settings) -> dict[str, int]:
         contract = contracts.contract(settings.contract)
         ops = [op for op in claimed(greeting) if op in contract.steps] if "validate" in greeting.suites else []
-        return {op: few_ops_bonus(ops) * min(2400 + 220 * len(contract.rules(op)), 14_000) for op in ops}
+        return {op: few_ops_bonus(ops) * min(2800 + 200 * len(contract.rules(op)), 7000) for op in ops}
 
     def explore(self) -> None:
         rules = self._contract.rules(self.op.name)
-        self.row.rules = {rule.name: 0 for rule in rules if rule.verdict == "reject" and rule.fires != "never"}
+        self.row.rules = {rule.name: 0 for rule in rules if rule.verdict == "reject" and rule.coverable}
         self.row.cells = {dtype.value: Cell() for dtype in self.op.dtypes}
         draws = max(self.unit.cases // CASES_PER_BASE, min(self.unit.cases // 4, 2 * len(self.op.dtypes)), 1)
         rng = random.Random(f"{self.unit.seed}/{self.op.name}/{self.unit.part}")
         for start in count(self.unit.first_index, draws):
             before = self.row.counts.cases
             bases = [self.bases.sample(self.unit.seed, start + index) for index in range(draws)]
-            # The simplest case has the boundaries that sizes of 1 make, and gives findings that are small already.
-            controls = self._controls([self.bases.rebuild({}), *bases] if start == 0 else bases)
+            controls = self._controls([*corners(self.bases), *bases] if start == 0 else bases)
             for base in by_novelty([base for base, _ in controls.values()]):
                 if self.wants_more(self.row.counts.cases):
                     self._family(base, controls[id(base)][1], rng)
@@ -72,7 +72,8 @@ class Validate(NearMissSuite):
         return {id(each.base): (each.base, id(each) not in self._refused) for each in passed if each.base}
 
     def _family(self, base: Built[Case], accepted: bool, rng: random.Random) -> None:
-        trials = self._unseen([self._judged(base, *near_miss) for near_miss in family(base.value, self._steps, rng)])
+        near_misses = family(base.value, self._steps, rng, self._tried)
+        trials = self._unseen([self._judged(base, *near_miss) for near_miss in near_misses])
         room = max(self.unit.cases - self.row.counts.cases, self.unit.cases // 8)
         if len(trials) > room:
             trials = rng.sample(trials, room)
@@ -83,7 +84,7 @@ class Validate(NearMissSuite):
         if accepted:  # Or else rejecting everything would cover every rule.
             judged = zip(trials, outcomes, strict=True)
             hits = Counter(each.expected for each, outcome in judged if outcome == "pass" or type(outcome) is Failure)
-            for rule in hits.keys() - {None}:
+            for rule in hits.keys() & self.row.rules:
                 self.row.rules[rule] += hits[rule]
 
     def _fill_cell(self, base: Case, outcomes: list[Outcome]) -> None:

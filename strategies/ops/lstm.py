@@ -1,13 +1,14 @@
 """Lstm, QLstm and QuantizedLstm."""
 
 from collections.abc import Callable, Iterator
+from itertools import combinations, product
 from math import sqrt
 
 import numpy as np
 from msgspec import structs
 from numpy.random import Generator
 
-from ...conformance.case import Case, constant_slot
+from ...conformance.case import Case
 from ...conformance.dtypes import (
     FLOATS,
     INTEGER_RANGE,
@@ -31,7 +32,6 @@ from ...conformance.ops.lstm_integer import (
     quantized_lstm_sizes,
 )
 from ...conformance.ops.lstm_rules import (
-    AXES,
     BIASES,
     GATES,
     INPUT_WEIGHTS,
@@ -208,6 +208,14 @@ def _trained(tensor: Tensor, rng: Generator, pattern: str) -> Tensor:
     return holding(tensor, real if tensor.dtype in FLOATS else np.rint(real / tensor.scales[0]))
 
 
+OPTIONAL_PARTS = {
+    "cifg_enabled": (INPUT_WEIGHTS["input"], RECURRENT_WEIGHTS["input"], BIASES["input"]),
+    "peephole_enabled": tuple(PEEPHOLE_WEIGHTS.values()),
+    "projection_enabled": (PROJECTION_WEIGHTS, PROJECTION_BIAS),
+    "layer_norm_enabled": tuple(NORM_WEIGHTS.values()),
+}
+
+
 def lstm_edits(sizes_of: SizesOf, case: Case) -> Edits:
     """Counts that match in another shape or modulo 2^32, and optional tensors of the right size out of place."""
     for slot in case.slots():
@@ -221,16 +229,27 @@ def lstm_edits(sizes_of: SizesOf, case: Case) -> Edits:
             yield f"{slot.name} has a scale for each column", slot.put(case, per_axis)
     empty = [tuple(x.shaped((0, x.shape[1])) for x in side) for side in (case.inputs, case.outputs)]
     yield "batch of 0", structs.replace(case, inputs=empty[0], outputs=empty[1])
-    if "cifg_enabled" not in case.params:
-        return
-    if case.params.projection_enabled:
-        kept = {name: tensor for name, tensor in case.constants.items() if not name.startswith("projection")}
-        yield "projection dropped", structs.replace(case.with_params(projection_enabled=False), constants=kept)
-    sizes = sizes_of(case)
-    for name in AXES:
-        if name not in case.constants:
-            like = case.constants[BIASES["cell"] if name.endswith("bias") else INPUT_WEIGHTS["cell"]]
-            yield f"{name} added to fit", constant_slot(name).put(case, like.shaped(constant_shape(name, sizes)))
+    if "cifg_enabled" in case.params:
+        yield from _optional_parts(case, sizes_of(case))
+
+
+def _optional_parts(case: Case, sizes: Sizes) -> Edits:
+    """Each optional part, on and off, with every subset of its tensors."""
+    for param, names in OPTIONAL_PARTS.items():
+        others = {name: tensor for name, tensor in case.constants.items() if name not in names}
+        fitting = {name: case.constants.get(name) or _fitting(case, name, sizes) for name in names}
+        for value, count in product((False, True), range(len(names) + 1)):
+            switched = case.with_params(**{param: value})
+            for given in combinations(names, count):
+                edited = structs.replace(switched, constants=others | {name: fitting[name] for name in given})
+                yield f"params.{param} = {value} with {', '.join(given) or 'no tensor'}", edited
+
+
+def _fitting(case: Case, name: str, sizes: Sizes) -> Tensor:
+    like = case.constants[BIASES["cell"] if name.endswith("bias") else INPUT_WEIGHTS["cell"]]
+    if name in (*PEEPHOLE_WEIGHTS.values(), *NORM_WEIGHTS.values()):
+        like = case.inputs[2]  # They have the cell state's type.
+    return like.shaped(constant_shape(name, sizes))
 
 
 def scratch_edits(case: Case) -> Edits:
@@ -255,6 +274,19 @@ def fixed_quantization_edits(case: Case) -> Edits:
     yield from lstm_edits(quantized_lstm_sizes, case)
     yield "8-bit offsets all 127", case.map(lambda t: structs.replace(t, offset=127) if t.dtype is QASYMM_U8 else t)
     yield "cell scales both 1", case.map(lambda t: structs.replace(t, scales=(1.0,)) if t.dtype is QSYMM_S16 else t)
+    # The other weights are compared with the first only if it has one scale, and the biases' scales follow its own.
+    leading = (INPUT_WEIGHTS["input"], *BIASES.values())
+    for label, step in (("alike", 0), ("all different", 1)):
+        constants = {
+            name: structs.replace(x, scales=x.scales * 2)
+            if name in leading
+            else structs.replace(x, offset=(x.offset + step * index) % 256)
+            for index, (name, x) in enumerate(case.constants.items())
+        }
+        yield (
+            f"constants.scales two for the first weight, the others {label}",
+            structs.replace(case, constants=constants),
+        )
 
 
 FAMILY = [
