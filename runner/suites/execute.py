@@ -201,7 +201,7 @@ class Execute(OperatorSuite):
 
     def _like(self, old: Trial, case: Case, base: Built[Case] | None, zoom: float | None = None) -> list[Trial]:
         """The trial of a case that shrinking has made from the old one, unless its data is out of domain."""
-        if ill_formed(case) or not (self.session.greeting.non_finite or _is_finite(case)):
+        if ill_formed(case) or not (self.session.greeting.non_finite or is_finite(case)):
             return []
         each = bounded(case, self._accuracy, zoom=zoom)
         expected = Sibling(each.case, each.allowed, old.expected.pattern, old.expected.zoom)
@@ -233,5 +233,5 @@ def _share_of(op: str) -> int:
     return min(max(len(record.dtypes), 3) * (50 + 9 * variety), 1400)
 
 
-def _is_finite(case: Case) -> bool:
+def is_finite(case: Case) -> bool:
     return all(np.isfinite(x.stored.astype(np.float32)).all() for x in case.operands if x.dtype in FLOATS)
