@@ -12,6 +12,7 @@ from .fault import Fault
 
 FORMAT, FORMAT_VERSION = "nnconform-report", 1
 SUITE_ORDER = ("validate", "execute", "robustness", "plan")
+NOT_REACHED = "not reached"  # The note of a row that a run ended before.
 
 
 class Counts(Struct, gc=False):
@@ -160,14 +161,15 @@ class Report(Struct, kw_only=True):
     stopped: str = ""  # Why the run ended early, if it did.
     shard: Shard | None = None  # None for a whole run, and once all shards are merged.
     stale: list[str] = []  # The baseline's entries that the run tested, and that no longer fail.
+    shortfall: str = ""  # Why it fails --fail-under, if it does.
     totals: Counts = field(default_factory=Counts)
     rows: list[Row] = []
     findings: list[Finding] = []
 
     def holding(self, rows: Iterable[Row], findings: Iterable[Finding]) -> "Report":
         """This report with these results, merged. Their order makes no difference."""
-        in_order = sorted(rows, key=_place)
-        merged = [sum(group, Row(suite, op)) for (_, suite, op), group in groupby(in_order, _place)]
+        in_order = sorted(rows, key=place_of)
+        merged = [sum(group, Row(suite, op)) for (_, suite, op), group in groupby(in_order, place_of)]
         totals = sum((row.counts for row in merged), Counts())
         return structs.replace(self, totals=totals, rows=merged, findings=consolidated(findings))
 
@@ -175,8 +177,22 @@ class Report(Struct, kw_only=True):
     def new_findings(self) -> list[Finding]:
         return [finding for finding in self.findings if not finding.known]
 
+    @property
+    def failed(self) -> bool:
+        return bool(self.new_findings or self.shortfall)
 
-def _place(item: Row | Finding) -> tuple[int, str, str]:
+    def gated(self, percent: float | None) -> "Report":
+        """This report, failed unless this share of its rules, cells and features was reached."""
+        reached, reachable = (sum(row.coverage[index] for row in self.rows) for index in (0, 1))
+        shortfall = ""
+        if percent and (missed := sum(row.note == NOT_REACHED for row in self.rows)):
+            shortfall = f"coverage can't be held to {percent:g}%: the run didn't reach {missed} of its rows"
+        elif percent and 100 * reached < percent * reachable:
+            shortfall = f"coverage is {1000 * reached // reachable / 10}% ({reached}/{reachable}), under {percent:g}%"
+        return structs.replace(self, shortfall=shortfall)
+
+
+def place_of(item: Row | Finding | Fault) -> tuple[int, str, str]:
     return SUITE_ORDER.index(item.suite) if item.suite in SUITE_ORDER else len(SUITE_ORDER), item.suite, item.op
 
 
@@ -189,7 +205,7 @@ def consolidated(findings: Iterable[Finding]) -> list[Finding]:
             finding = structs.replace(first, when=when, count=first.count + finding.count)
         by_id[finding.id, finding.known] = finding
     kept = []
-    for _, group in groupby(sorted(by_id.values(), key=lambda each: (_place(each), each.id)), _place):
+    for _, group in groupby(sorted(by_id.values(), key=lambda each: (place_of(each), each.id)), place_of):
         peers = list(group)
         widest = [a for a in peers if not any(b is not a and _absorbs(b, a) and not _absorbs(a, b) for b in peers)]
         counts = {id(finding): 0 for finding in widest}

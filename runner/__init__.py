@@ -1,12 +1,12 @@
-"""Runs, and the Python API to them: `run`, `check` and `serve`."""
+"""Runs, and the Python API to them."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .api import check, run, serve
+    from .api import check, check_report, fuzz, replay, run, serve
 
-__all__ = ["check", "run", "serve"]
+__all__ = ["check", "check_report", "fuzz", "replay", "run", "serve"]
 
 
 def __getattr__(name: str) -> Any:

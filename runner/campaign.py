@@ -1,25 +1,33 @@
 """A whole run: split it into units, have them run, and put the results together."""
 
+import hashlib
 import math
 import os
-import platform
 import time
-from collections.abc import Callable, Iterator
-from importlib.metadata import version
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
+import msgspec
 from msgspec import structs
 
 from ..conformance.contracts import contract
 from ..conformance.errors import UsageError, unknown
 from ..conformance.ops import operator
 from ..impl.protocol import Greeting
-from ..reports.results import Implementation, Report, Row
+from ..impl.session import Session
+from ..reports.results import NOT_REACHED, Report, Row, Shard
+from .ledger import Ledger, versions
+from .retrying import earlier_failures, retried
 from .settings import Settings, Unit
 from .suites import SUITES
 from .workers import Result, run_here, run_parallel
 
-# Called with the cases that a unit has just stood for, and the run's total.
-Progress = Callable[[int, int], None]
+# Called with how much of the work is done, and how much there is.
+Progress = Callable[[float, float], None]
+
+
+def no_progress(done: float, total: float) -> None:
+    pass
 
 
 def check_names(settings: Settings) -> None:
@@ -55,52 +63,69 @@ def idle_rows(settings: Settings, greeting: Greeting, units: list[Unit]) -> list
     return [row for row in rows if not settings.ops or row.op in settings.ops]
 
 
-def blank_report(settings: Settings, greeting: Greeting) -> Report:
-    options = {key: str(value) for key, value in settings.target.options.items()}
-    return Report(
-        implementation=Implementation(settings.target.spec, options, greeting.name, greeting.version),
-        contract=settings.contract,
-        seeds=[settings.seed],
-        versions={"python": platform.python_version()}
-        | {each: version(each) for each in ("nnconform", "hypothesis", "numpy")},
-    )
+def shard_of(settings: Settings, units: list[Unit]) -> tuple[list[Unit], Shard | None]:
+    """Units are in order of cost, so dealing them in turn makes the shards about even."""
+    if settings.shard is None or settings.shard == (1, 1):
+        return units, None
+    part, parts = settings.shard
+    agreed = [units, settings.known, settings.allow_stricter, settings.timeout, settings.memory_mb]
+    agreed += [versions()[name] for name in ("nnconform", "hypothesis", "numpy")]
+    digest = hashlib.sha256(msgspec.json.encode(agreed)).hexdigest()[:12]
+    return units[part - 1 :: parts], Shard((part,), parts, digest)
 
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def campaign(settings: Settings, progress: Progress = lambda done, total: None) -> Report:
+def campaign(settings: Settings, progress: Progress = no_progress, checkpoint: str | Path | None = None) -> Report:
     """Ctrl-C, the end of the budget, or an implementation that no longer starts, gives the results so far."""
     started = time.time()
     check_names(settings)
-    results: list[Result] = []
-    stopped = ""
-    session = settings.session()
-    try:
-        greeting = session.greeting
-        units = units_of(settings, greeting)
-        jobs, total = min(settings.jobs or core_count(), len(units)), sum(unit.cases for unit in units)
+    with settings.session() as session:
+        everything = units_of(settings, session.greeting)
+        units, shard = shard_of(settings, everything)
+        ledger = Ledger(settings, session.greeting, checkpoint, started)
+        ledger.expect(units, idle_rows(settings, session.greeting, everything), shard)
+        jobs = min(settings.jobs or core_count(), len(units))
+        done, total = 0, sum(unit.cases for unit in units)
+
+        def advance(result: Result) -> None:
+            nonlocal done
+            progress(done := done + result.unit.cases, total)
+
         due = _within_budget(units, started, settings.budget, jobs)
-        if jobs > 1:
-            session.close()
-        try:
-            for result in run_parallel(due, settings, jobs) if jobs > 1 else run_here(due, session, settings):
-                results.append(result)
-                progress(result.unit.cases, total)
-        except KeyboardInterrupt:
-            stopped = "interrupted"
-        except UsageError as error:
-            if not results:
-                raise
-            stopped = str(error)
-    finally:
+        stopped = gather(results_of(due, jobs, session, settings, ledger), ledger, advance)
+    return ledger.close(stopped)
+
+
+def results_of(
+    units: Iterable[Unit], jobs: int, session: Session, settings: Settings, ledger: Ledger
+) -> Iterator[Result]:
+    """Those of the earlier failures, and then of the units."""
+    if settings.retry_saved:
+        due = {place for place, row in ledger.rows.items() if row.note == NOT_REACHED}
+        yield from retried(earlier_failures(ledger.saved, settings, due), session, settings, strict=False)
+    if jobs > 1:
         session.close()
-    rows = [structs.replace(result.row, note="") for result in results] + idle_rows(settings, greeting, units)
-    reached = {result.unit.suite + result.unit.op for result in results}
-    rows += [Row(unit.suite, unit.op, note="not reached") for unit in units if unit.suite + unit.op not in reached]
-    report = blank_report(settings, greeting).holding(rows, (each for result in results for each in result.findings))
-    return structs.replace(report, seconds=round(time.time() - started, 3), stopped=stopped)
+    yield from run_parallel(units, settings, jobs) if jobs > 1 else run_here(units, session, settings)
+
+
+def gather(results: Iterable[Result], ledger: Ledger, each: Callable[[Result], None] = lambda result: None) -> str:
+    """Returns why the results ended early, if they did."""
+    any_came = False
+    try:
+        for result in results:
+            ledger.add(result.row, result.findings, result.unit.seen)
+            any_came = True
+            each(result)
+    except KeyboardInterrupt:
+        return "interrupted"
+    except UsageError as error:
+        if not any_came:
+            raise
+        return str(error)
+    return ""
 
 
 def _within_budget(units: list[Unit], started: float, budget: float | None, jobs: int) -> Iterator[Unit]:
@@ -122,3 +147,10 @@ def why_void(report: Report) -> str | None:
     if any(row.stricter for row in report.rows) and not any(row.coverage[0] for row in report.rows):
         return "nothing was tested: the implementation accepted no well-formed case"
     return None
+
+
+def concluded(report: Report) -> Report:
+    """Raises UsageError for a run that neither failed nor passed."""
+    if not report.new_findings and (reason := why_void(report)):
+        raise UsageError(reason)
+    return report

@@ -36,6 +36,10 @@ class Checked(Struct, gc=False):
     def ok(self) -> bool:
         return self.verdict == "accept" and self.outputs != "fail"
 
+    def at(self, line: int) -> "Checked":
+        self.line = line
+        return self
+
     def json_line(self) -> bytes:
         fields = {"verdict": self.verdict, "rule": self.rule, "well_formed": self.well_formed, "outputs": self.outputs}
         return encode(fields | {"line": self.line, "op": self.case.op, "message": self.message}) + b"\n"
@@ -76,14 +80,14 @@ def check_case(case: Case, rules: Contract, accuracy: Accuracy = golden.DEFAULT_
     return Checked(case, verdict.verdict, verdict.rule, True, outputs, message, comparison)
 
 
-def check_file(path: str | Path, contract_name: str, accuracy: Accuracy) -> Iterator[Checked]:
+def check_file(path: str | Path, contract_name: str, accuracy: Accuracy, only: int | None = None) -> Iterator[Checked]:
+    """`only` is the one line to judge."""
     rules, line = contract(contract_name), 0
-    for line, case in read_cases(path):
+    for line, case in (each for each in read_cases(path) if only in (None, each[0])):
         try:
             checked = check_case(case, rules, accuracy)
         except UsageError as error:
             raise UsageError(f"{path}, line {line}: {error}") from None
-        checked.line = line
-        yield checked
+        yield checked.at(line)
     if not line:
-        raise UsageError(f"{path} holds no case")
+        raise UsageError(f"{path} holds no case" + (f" that begins on line {only}" if only else ""))

@@ -5,6 +5,7 @@ from msgspec import Struct
 from ..conformance.contracts import DEFAULT_CONTRACT
 from ..impl.session import DEFAULT_MEMORY_MB, DEFAULT_TIMEOUT, Session
 from ..impl.target import Target
+from ..reports.baseline import Baseline
 from ..reports.fault import Fault
 
 
@@ -21,6 +22,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     contract: str = DEFAULT_CONTRACT
     allow_stricter: bool = False
     known: tuple[Fault, ...] = ()  # Faults that are counted, but not shrunk and not failed for.
+    baseline: Baseline = Baseline()  # Where `known` comes from.
+    baseline_path: str | None = None
+    update_baseline: bool = False
+    prune_baseline: bool = False
+    shard: tuple[int, int] | None = None  # Which part, counted from 1, and of how many.
+    fail_under: float | None = None  # Percent.
+    retry_saved: bool = False  # Whether earlier failures are tried first.
+    replay_name: str | None = None  # What a shell can call the implementation, if anything.
 
     def session(self) -> Session:
         return Session(self.target, self.timeout, self.memory_mb)
@@ -35,6 +44,7 @@ class Unit(Struct, frozen=True):
     part: int
     cases: int
     deadline: float | None = None  # By time.time().
+    seen: tuple[Fault, ...] = ()  # Faults that are shrunk already. Unlike known ones, they fail the run.
 
     @property
     def first_index(self) -> int:

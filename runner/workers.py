@@ -6,14 +6,17 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from ..conformance.errors import UsageError
 from ..impl.session import Session
 from ..reports.results import Finding, Row
 from .settings import Settings, Unit
+from .suite import Suite
 from .suites import SUITES
 
 # How long interrupted workers get to hand in what they have.
@@ -24,10 +27,18 @@ class Result(NamedTuple):
     unit: Unit
     row: Row
     findings: list[Finding]
+    seconds: float
 
 
-def run_unit(unit: Unit, session: Session, settings: Settings) -> Result:
-    return Result(unit, *SUITES[unit.suite](unit, session, settings).run())
+Work = Callable[[Suite], tuple[Row, list[Finding]]]
+
+
+def run_unit(unit: Unit, session: Session, settings: Settings, work: Work = lambda suite: suite.run()) -> Result:
+    started = time.monotonic()
+    row, findings = work(SUITES[unit.suite](unit, session, structs.replace(settings, known=settings.known + unit.seen)))
+    for finding in findings:
+        finding.known &= finding.fault in settings.known
+    return Result(unit, row, findings, time.monotonic() - started)
 
 
 def run_here(units: Iterable[Unit], session: Session, settings: Settings) -> Iterator[Result]:

@@ -1,10 +1,12 @@
 """`nnconform check`."""
 
 import sys
+from pathlib import Path
 
 import click
 
 from . import options
+from .outputs import Outputs, check_writable, deliver, outputs_with
 
 
 @click.command()
@@ -13,20 +15,54 @@ from . import options
 @options.contract
 @click.option("--accumulator", type=click.Choice(["Float32", "Float16"]), default="Float32", help="Of Float16 cases.")
 @click.option("--requantization", type=click.Choice(["any", "double", "single"]), default="any", help="Its rounding.")
-def check(file: str, as_json: bool, contract: str | None, **accuracy: str) -> int:
+@click.option("--line", type=click.IntRange(min=1), metavar="N", help="Only the cases that begin on this line.")
+@options.baseline
+@options.update_baseline
+@outputs_with("--report")
+def check(
+    file: str,
+    as_json: bool,
+    contract: str | None,
+    line: int | None,
+    baseline: str | None,
+    update_baseline: bool,
+    outputs: Outputs,
+    **arithmetic: str,
+) -> int:
     """Judge the cases in a file.
 
     It gives each case's verdict, whether it is well-formed, and whether the output data that it holds is right.
+    With a report or a baseline, failures are grouped into findings, as in a run.
     """
     import msgspec
 
     from ...conformance.arithmetic import Accuracy
     from ...conformance.contracts import DEFAULT_CONTRACT
-    from ..checking import check_file
+    from ...conformance.errors import UsageError
+    from ..checking import Checked, check_file
+    from ..config import configured
 
+    contract = contract or configured(file, Path.cwd()).get("contract", DEFAULT_CONTRACT)
+    assert contract
+    accuracy, write = msgspec.convert(arithmetic, Accuracy), sys.stdout.buffer.write
+    if outputs or baseline or update_baseline:
+        from ..api import check_report
+
+        if line:
+            raise UsageError("--line shows one case, so it takes no report or baseline")
+        check_writable(outputs, [file, baseline])
+
+        def show(checked: Checked) -> None:
+            write(checked.json_line() if as_json else b"")
+
+        report = check_report(
+            file, contract=contract, accuracy=accuracy, baseline=baseline, update_baseline=update_baseline, each=show
+        )
+        sys.stdout.flush()
+        deliver(report, outputs, show=not as_json)
+        return int(report.failed)
     total = failed = 0
-    write = sys.stdout.buffer.write
-    for checked in check_file(file, contract or DEFAULT_CONTRACT, msgspec.convert(accuracy, Accuracy)):
+    for checked in check_file(file, contract, accuracy, line):
         write(checked.json_line() if as_json else f"{checked.explanation()}\n".encode())
         total, failed = total + 1, failed + (not checked.ok)
     if not as_json:

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-POSITIVE = click.FloatRange(min=0, min_open=True)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -38,14 +37,24 @@ contract = click.option("--contract", metavar="NAME", help="armnn-21.02 (the def
 selection = together(
     click.option("--suite", "suites", multiple=True, metavar="NAME", help="validate, execute, robustness or plan."),
     click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator. Like --suite, it repeats."),
-    click.option("--seed", type=int, help="The same seed gives the same cases. By default a fresh one."),
 )
+seed = click.option("--seed", type=int, help="The same seed gives the same cases. By default a fresh one.")
 supervision = together(
-    click.option("--timeout", type=POSITIVE, metavar="SECONDS", help="For one case. [default: 10]"),
+    click.option("--timeout", metavar="SECONDS", help="For one case. [default: 10]"),
     click.option(
         "--memory-mb", type=click.IntRange(min=1), metavar="N", help="For the implementation. [default: 4096]"
     ),
     contract,
-    click.option("--allow-stricter", is_flag=True, help="Don't fail a validator for rejecting more than the contract."),
+    click.option(
+        "--allow-stricter/--no-allow-stricter",
+        default=None,
+        help="Don't fail a validator for rejecting more than the contract.",
+    ),
 )
 jobs = click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Workers. By default one for each core.")
+baseline = click.option("--baseline", metavar="FILE", help="Known faults, which don't fail the run.")
+update_baseline = click.option("--update-baseline", is_flag=True, help="Add the findings to the baseline.")
+prune_baseline = click.option("--prune-baseline", is_flag=True, help="Remove the entries that no longer fail.")
+fail_under = click.option(
+    "--fail-under", type=click.FloatRange(0, 100), metavar="PERCENT", help="Fail if coverage is lower than this."
+)
