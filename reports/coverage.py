@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from msgspec import structs
+
 from ..conformance.dtypes import DType
-from .results import SUITE_ORDER, Cell, Report, Row
+from .results import NOT_REACHED, SUITE_ORDER, Cell, Report, Row
 
 Status = Literal["fail", "known", "pass", "unsupported", "untested"]
 Verdict = Literal["failed", "incomplete", "nothing tested", "passed"]
@@ -13,7 +15,7 @@ Aligned = dict[str, dict[str, list[Row | None]]]
 
 
 def verdict(report: Report) -> Verdict:
-    if report.new_findings:
+    if report.failed:
         return "failed"
     if report.stopped:
         return "incomplete"
@@ -24,6 +26,18 @@ def verdict(report: Report) -> Verdict:
 def coverage(rows: Iterable[Row]) -> tuple[int, int]:
     each = [row.coverage for row in rows]
     return sum(reached for reached, _ in each), sum(reachable for _, reachable in each)
+
+
+def gated(report: Report, percent: float | None) -> Report:
+    """The report, failed unless this share of its rules, cells and features was reached. A shard can't be judged."""
+    if percent is None or report.shard:
+        return report
+    (reached, reachable), shortfall = coverage(report.rows), ""
+    if percent and (missed := sum(row.note == NOT_REACHED for row in report.rows)):
+        shortfall = f"Coverage can't be held to {percent:g}%: the run didn't reach {missed} of its rows"
+    elif 100 * reached < percent * reachable:
+        shortfall = f"Coverage is {1000 * reached // reachable / 10}% ({reached}/{reachable}), under {percent:g}%"
+    return structs.replace(report, shortfall=shortfall)
 
 
 def status(part: Row | Cell, excused: bool = False) -> Status:

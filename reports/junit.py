@@ -26,6 +26,10 @@ def render(*reports: Report, since: Report | None = None) -> str:
             suite = _add(root, "testsuite", name=f"{prefix}.run")
             test = _add(suite, "testcase", classname=f"{prefix}.run", name="complete")
             _add(test, "error", message=report.stopped or verdict(report))
+        if report.shortfall:
+            suite = _add(root, "testsuite", name=f"{prefix}.coverage")
+            test = _add(suite, "testcase", classname=f"{prefix}.coverage", name="fail-under")
+            _add(test, "failure", message=report.shortfall)
     for element in (root, *root):
         tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in tags.items()}

@@ -69,6 +69,8 @@ def _fraction(rows: Iterable[Row]) -> str:
 def _summary(reports: Sequence[Report], names: list[str]) -> Iterator[str]:
     for name, report in zip(names, reports, strict=True):
         yield f"## {VERDICT_SIGNS[verdict(report)]} nnconform on {name}: {verdict(report)}"
+        if report.shortfall:
+            yield f"**{_escaped(report.shortfall)}**"
         if report.stopped:
             yield f"**Stopped early:** {_escaped(report.stopped)}"
         lines = []

@@ -48,6 +48,7 @@ def combined(reports: Sequence[Report]) -> Report:
         seeds=sorted({seed for report in reports for seed in report.seeds}),
         seconds=round(sum(report.seconds for report in reports), 3),
         stopped="; ".join(sorted({report.stopped for report in reports} - {""})),
+        shortfall=max(report.shortfall for report in reports),
         stale=stale,
     )
 

@@ -181,16 +181,6 @@ class Report(Struct, kw_only=True):
     def failed(self) -> bool:
         return bool(self.new_findings or self.shortfall)
 
-    def gated(self, percent: float | None) -> "Report":
-        """This report, failed unless this share of its rules, cells and features was reached."""
-        reached, reachable = (sum(row.coverage[index] for row in self.rows) for index in (0, 1))
-        shortfall = ""
-        if percent and (missed := sum(row.note == NOT_REACHED for row in self.rows)):
-            shortfall = f"coverage can't be held to {percent:g}%: the run didn't reach {missed} of its rows"
-        elif percent and 100 * reached < percent * reachable:
-            shortfall = f"coverage is {1000 * reached // reachable / 10}% ({reached}/{reachable}), under {percent:g}%"
-        return structs.replace(self, shortfall=shortfall)
-
 
 def place_of(item: Row | Finding | Fault) -> tuple[int, str, str]:
     return SUITE_ORDER.index(item.suite) if item.suite in SUITE_ORDER else len(SUITE_ORDER), item.suite, item.op

@@ -80,4 +80,5 @@ def summary(report: Report, name: str = "") -> str:
     if report.shard:
         text += f"; {shard_of(report)}"
     text += f"; {report.seconds:.1f} s"
+    text += f". {report.shortfall}" if report.shortfall else ""
     return one_line(text + (f". Stopped early: {report.stopped}." if report.stopped else ""))

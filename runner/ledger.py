@@ -14,6 +14,7 @@ from ..conformance.contracts import DEFAULT_CONTRACT
 from ..impl.protocol import Greeting
 from ..impl.session import DEFAULT_MEMORY_MB, DEFAULT_TIMEOUT
 from ..reports import baseline, storage
+from ..reports.coverage import gated
 from ..reports.fault import Fault
 from ..reports.results import NOT_REACHED, Finding, Implementation, Report, Row, Shard, consolidated
 from . import saved
@@ -92,7 +93,7 @@ class Ledger:
             report = entered(report, settings.baseline_path, settings.update_baseline, pruned)
             stale = [fault for fault in stale if fault not in pruned]
         report.stale = [f"{baseline.line_of(fault)} [{fault.id}]" for fault in stale]
-        return report if report.shard else report.gated(settings.fail_under)
+        return gated(report, settings.fail_under)
 
 
 def explained(report: Report, known: baseline.Baseline) -> Report:

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from ..conformance.errors import UsageError
 from ..reports import storage, terminal
+from ..reports.coverage import gated
 from ..reports.merging import combined
 from ..reports.results import Report
 from ..reports.text import printable
@@ -43,8 +44,8 @@ class Summary:
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
         for number, (owner, by_place) in enumerate(sorted(self._results.items()), start=1):
             results = list(by_place.values())
-            report = combined([each.report for each in results]).gated(results[0].fail_under)
-            self._problems += filter(None, [report.shortfall, not report.new_findings and why_void(report)])
+            report = gated(combined([each.report for each in results]), results[0].fail_under)
+            self._problems += filter(None, [not report.new_findings and why_void(report)])
             if exitstatus == pytest.ExitCode.INTERRUPTED or session.shouldfail:
                 report = structs.replace(report, stopped="pytest stopped early")
             self._reports[owner] = report
@@ -53,7 +54,9 @@ class Summary:
                     storage.save(report, path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
             except UsageError as error:
                 self._problems.append(str(error))
-        if self._problems and exitstatus == pytest.ExitCode.OK:
+        if (
+            self._problems or any(report.failed for report in self._reports.values())
+        ) and exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -1,17 +1,20 @@
 """`nnconform report`."""
 
 from collections import defaultdict
+from pathlib import Path
 
 import click
 
+from . import options
 from . import outputs as files
 
 
 @click.command()
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 @click.option("--since", multiple=True, metavar="FILE", help="An earlier run: show what is new and what is fixed.")
+@options.fail_under
 @files.outputs
-def report(paths: tuple[str, ...], since: tuple[str, ...], outputs: files.Outputs) -> int:
+def report(paths: tuple[str, ...], since: tuple[str, ...], fail_under: float | None, outputs: files.Outputs) -> int:
     """Merge and render saved reports.
 
     Shards and seeds of one implementation are merged. Different implementations stand side by side.
@@ -20,14 +23,17 @@ def report(paths: tuple[str, ...], since: tuple[str, ...], outputs: files.Output
 
     from ...conformance.errors import UsageError
     from ...reports import storage
-    from ...reports.coverage import verdict
+    from ...reports.coverage import gated, verdict
     from ...reports.merging import merge
     from ...reports.text import titles
+    from ..config import configured
 
+    if fail_under is None:  # The shards of a run leave its gate to this command.
+        fail_under = configured("", Path.cwd()).get("fail_under")
     groups = defaultdict(list)
     for each in map(storage.load, paths):
         groups[msgspec.json.encode([each.implementation, each.contract], order="sorted")].append(each)
-    reports = [merge(group) for group in groups.values()]
+    reports = [gated(merge(group), fail_under) for group in groups.values()]
     earlier = merge([storage.load(path) for path in since]) if since else None
     if len(reports) > 1 and (since or "json" in outputs):
         option = "--since" if since else "--json"
@@ -36,7 +42,7 @@ def report(paths: tuple[str, ...], since: tuple[str, ...], outputs: files.Output
     files.check_writable(outputs, since)
     files.check_writable({name: path for name, path in outputs.items() if name != "json"}, paths)
     files.deliver(reports, outputs, since=earlier)
-    if any(each.new_findings for each in reports):
+    if any(each.failed for each in reports):
         return 1
     for name, each in zip(titles(reports), reports, strict=True):
         if verdict(each) != "passed":

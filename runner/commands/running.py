@@ -34,7 +34,7 @@ def conduct(job: Job, settings: Settings, outputs: Outputs, unit: str = " cases"
 
 
 def _notes(report: Report, settings: Settings) -> list[str]:
-    notes = [report.shortfall] if report.shortfall else []
+    notes = []
     if settings.baseline_path and (settings.update_baseline or settings.prune_baseline):
         before, after = (
             {fault.id: fault for fault in each.faults}
