@@ -76,7 +76,7 @@ def case_of(record: CaseRecord) -> Case:
         if constant is not None:
             constants[name] = tensor_of(constant)
     inputs, outputs = tuple(map(tensor_of, record.inputs)), tuple(map(tensor_of, record.outputs))
-    return Case(op.name, inputs, outputs, constants, _params(op, bytes(record.params)), record.handles, record.meta)
+    return Case(op.name, inputs, outputs, constants, params_of(op, bytes(record.params)), record.handles, record.meta)
 
 
 def tensor_of(record: TensorRecord) -> Tensor:
@@ -120,7 +120,7 @@ def _label(record: TensorRecord) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _params(op: Operator, text: bytes) -> Params:
+def params_of(op: Operator, text: bytes) -> Params:
     given = msgspec.json.decode(text)
     given = {} if given is None else given
     if not isinstance(given, dict):

@@ -1,6 +1,7 @@
 """Serving a Python adapter on the wire protocol."""
 
 import faulthandler
+import functools
 import io
 import os
 import subprocess
@@ -17,11 +18,14 @@ from ..conformance.case import Case
 from ..conformance.codec import case_from, encode
 from ..conformance.dtypes import BOOLEAN, STORAGE
 from ..conformance.errors import UsageError
+from ..conformance.planner.scenario import Scenario
 from . import Program, Rejected, Unsupported
-from .protocol import PROTOCOL, Answer, Greeting, Request
+from .plan_host import account_of, call_over
+from .protocol import PROTOCOL, STATUSES, Answer, Greeting, Request
 from .target import Target
 
 _decode_request = msgspec.json.Decoder(Request).decode
+_decode_scenario = msgspec.json.Decoder(Scenario).decode
 LARGEST_BATCH = 64
 
 
@@ -125,7 +129,7 @@ class Host:
         try:
             request = _decode_request(line)
             number = request.id
-            return number, request.do, case_from(request.case) if request.do != "plan" else request.case
+            return number, request.do, (_decode_scenario if request.do == "plan" else case_from)(request.case)
         except (UsageError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
             return number, "", f"the request can't be read: {error}"
 
@@ -133,11 +137,14 @@ class Host:
         number, verb, case = request
         if not verb:
             return Answer(number, "error", case)
-        if verb not in ("validate", "execute") or not hasattr(self.adapter, verb):
+        if verb not in STATUSES or not hasattr(self.adapter, verb):
             return Answer(number, "unsupported", f"this implementation can't {verb}")
         try:
             if verb == "execute":
                 return _executed(number, case, self.adapter.execute(case))
+            if verb == "plan":
+                account = account_of(self.adapter, case, functools.partial(call_over, self.source, self.sink))
+                return Answer(number, "ok", outputs=msgspec.Raw(encode(account)))
             accepted = self.adapter.validate(case)
             if accepted is not None and not isinstance(accepted, bool | np.bool_):
                 return Answer(number, "error", f"validate returned {type(accepted).__name__}, not None, True or False")

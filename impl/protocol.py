@@ -1,11 +1,12 @@
 """The messages of the wire protocol. docs/protocol.md describes them."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Raw, Struct
 
 from ..conformance.arithmetic import Accuracy
 from ..conformance.dtypes import DType
+from ..conformance.planner.scenario import Feature
 from ..conformance.tensor import Layout
 
 T = TypeVar("T")
@@ -14,6 +15,7 @@ NOTHING = Raw(b"null")
 STATUSES = {
     "validate": frozenset({"accept", "reject", "unsupported", "error", "undefined"}),
     "execute": frozenset({"ok", "reject", "unsupported", "error"}),
+    "plan": frozenset({"ok", "reject", "unsupported", "error"}),
 }
 
 
@@ -39,6 +41,10 @@ class Greeting(Struct, frozen=True, omit_defaults=True):
     batches: bool = False
     # A slow implementation may ask for this share of the default number of cases, and of the calls that shrink one.
     effort: Annotated[float, Meta(ge=0.01, le=1)] = 1.0
+    # For the plan suite: it splits graphs among our devices, does so by NNAPI's policy, or runs them whole on its own.
+    planning: Literal["steps", "nnapi", "whole"] = "steps"
+    # What its whole graphs may hold, besides the ops and dtypes above.
+    graph_features: tuple[Feature, ...] = ()
 
 
 def declared(claim: tuple[T, ...] | dict[str, tuple[T, ...]] | None, op: str) -> tuple[T, ...] | None:

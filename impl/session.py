@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import msgspec
@@ -21,6 +21,7 @@ FLOOD_BYTES = 64 << 20
 WATCH_SECONDS = 0.1
 _answers = msgspec.json.Decoder(Answer)
 _MEANT_AS_ANSWER = re.compile(rb'\s*\{\s*"(id|status)"\s*:')
+_MEANT_AS_CALL = re.compile(rb'\s*\{(.*,)??\s*"call"\s*:')
 
 
 class Fatal(Exception):
@@ -112,6 +113,30 @@ class Session:
             self._end(patiently=False)
             raise
         return answers
+
+    def converse(self, scenario: bytes, reply: Callable[[bytes], bytes]) -> Answer:
+        """The answer to a plan request. Each call that comes first goes to `reply`, which may raise Fatal."""
+        child, number = self.child(), self._next_id
+        self._next_id += 1
+        child.send(b'{"id":%d,"do":"plan","case":%b}\n' % (number, scenario))
+        try:
+            for text in self.output(self.timeout, FLOOD_BYTES + 16 * len(scenario)):
+                for line in text.split(b"\n"):
+                    if b'"call"' in line and _MEANT_AS_CALL.match(line):
+                        self.progress()
+                        child.send(reply(line) + b"\n")
+                    elif answer := next(self._parse(line, number), None):
+                        if answer.id != number or answer.status not in STATUSES["plan"]:
+                            found = f"id {answer.id!r:.40} and status {answer.status!r:.40}"
+                            raise Fatal("malformed", f"the answer to plan request {number} has {found}")
+                        self.progress()
+                        return answer
+            raise AssertionError("the output ends only by raising")
+        except Fatal as fatal:
+            return self.bury(fatal)
+        except BaseException:
+            self._end(patiently=False)
+            raise
 
     def _parse(self, text: bytes, expected_id: int) -> Iterator[Answer]:
         try:

@@ -15,12 +15,15 @@ def listing(what: str, ops: tuple[str, ...], contract: str | None) -> int:
 
     from ...conformance import contracts
     from ...conformance.ops import OPERATORS, operator
+    from ...conformance.planner.invariants import INVARIANTS
     from ...impl.reference.faults import FAULTS
+    from ...impl.reference.planner.bugs import PLAN_FAULTS
     from ...impl.target import registered
     from ...reports.text import printable
 
     rules = contracts.contract(contract or contracts.DEFAULT_CONTRACT)
-    chosen = [operator(name) for name in ops or OPERATORS]
+    chosen = [operator(name) for name in ops or OPERATORS if name != "plan"]
+    plan = not ops or "plan" in ops
     if what == "ops":
         headers = ["op", "rules", "kernel", "dtypes"]
         rows = [
@@ -30,9 +33,11 @@ def listing(what: str, ops: tuple[str, ...], contract: str | None) -> int:
     elif what == "rules":
         headers = ["op", "rule", "else", "fires", "what must hold"]
         rows = [[op.name, r.name, r.verdict, r.fires, r.about] for op in chosen for r in rules.rules(op.name)]
+        rows += [["plan", each.name, "fail", "alone", each.about] for each in INVARIANTS["nnapi"] if plan]
     elif what == "faults":
         headers = ["fault", "ops", "what goes wrong"]
         rows = [[f.name, " ".join(f.ops), f.about] for f in FAULTS.values() if not ops or set(ops) & set(f.ops)]
+        rows += [[name, "plan", bug.__doc__] for name, bug in PLAN_FAULTS.items() if plan]
     else:
         headers, rows = ["name", "adapter"], sorted(registered().items())
     click.echo(printable(tabulate(rows, headers)))

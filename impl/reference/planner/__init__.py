@@ -1,0 +1,1 @@
+"""A planner and executor after NNAPI's runtime. It computes nothing itself: the devices do."""

@@ -1,0 +1,73 @@
+"""When a whole graph fails, finding out whether one of its operators fails alone."""
+
+from msgspec import structs
+
+from ...conformance.compare import Comparison
+from ...reports.results import Finding
+from ..answers import compared
+from ..suite import Suite
+from ..triage import Triage
+from ..trial import Failure, Outcome, Trial
+from .execute import Execute
+
+# The kind of a failure that is an operator's. Its trial is the operator's own.
+OPERATORS_FAULT = "operator"
+# Of the operator's own generated cases, which shrink well and give the ids that the execute suite gives.
+SEARCH_CASES = 300
+
+
+class OperatorTriage(Triage):
+    """It hands an operator's failures to the execute suite, and reports that suite's findings with its own."""
+
+    def __init__(self, suite: Suite) -> None:
+        super().__init__(suite)
+        self._plan = suite
+        self._suites: dict[str, Execute] = {}
+
+    @property
+    def findings(self) -> list[Finding]:
+        return super().findings + [each for suite in self._suites.values() for each in suite.triage.findings]
+
+    def _suite_for(self, op: str) -> Execute:
+        if op not in self._suites:
+            unit = structs.replace(self._plan.unit, suite=Execute.name, op=op, cases=SEARCH_CASES)
+            self._suites[op] = Execute(unit, self._plan.session, self._plan.settings)
+        return self._suites[op]
+
+    def passed_on(self, failure: Failure) -> Outcome:
+        """The graph's failure, or that of its first operator to fail alone, or "unsupported" if nothing can be told."""
+        if "execute" not in self._plan.session.greeting.suites:
+            return failure
+        excused = False
+        for case in failure.trial.expected.oracle.interpreter.cases:
+            suite = self._suite_for(case.op)
+            trial = suite.trial_of(case)
+            outcome = suite.examine([trial])[0]
+            if isinstance(outcome, Failure):
+                ended = failure.ended_child or outcome.ended_child
+                return Failure(trial, OPERATORS_FAULT, None, outcome.message, ended_child=ended)
+            if failure.kind == "wrong_result":
+                excused = excused or (outcome == "pass" and self._is_inexact(trial))
+            else:
+                excused = excused or (outcome == "unsupported" and not failure.ended_child)
+        return "unsupported" if excused else failure
+
+    def _is_inexact(self, trial: Trial) -> bool:
+        """An operator may miss even an exact result by its allowed error, and then the graph's result is open."""
+        answer = self._plan.session.ask("execute", [trial.wire])[0]
+        return answer.status == "ok" and isinstance(found := compared(trial, answer), Comparison) and found.share > 0
+
+    def take(self, failures: list[Failure]) -> None:
+        for failure in failures:
+            if failure.kind == OPERATORS_FAULT:
+                self._report(failure.trial)
+        super().take([failure for failure in failures if failure.kind != OPERATORS_FAULT])
+
+    def _report(self, trial: Trial) -> None:
+        suite = self._suite_for(trial.case.op)
+        if not suite.row.counts.cases:
+            suite.explore()
+            suite.triage.settle()
+        if not suite.triage.findings:
+            suite.screen([trial])
+            suite.triage.settle()
