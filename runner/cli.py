@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from .commands import check, fuzz, listing, replay, report, run, serve
+from .commands import check, fuzz, generate, listing, replay, report, run, serve
 
 EXIT_NO_RUN = 2
 
@@ -19,7 +19,16 @@ def cli() -> None:
     """
 
 
-for command in (run.run, fuzz.fuzz, replay.replay, check.check, report.report, serve.serve, listing.listing):
+for command in (
+    run.run,
+    fuzz.fuzz,
+    replay.replay,
+    check.check,
+    report.report,
+    generate.generate,
+    serve.serve,
+    listing.listing,
+):
     cli.add_command(command)
 
 

@@ -34,6 +34,14 @@ implementation = together(
     click.option("--option", "options", multiple=True, metavar="KEY=VALUE", callback=_pairs, help="For the adapter."),
 )
 contract = click.option("--contract", metavar="NAME", help="armnn-21.02 (the default), armnn-20.08 or strict.")
+accuracy = together(
+    click.option(
+        "--accumulator", type=click.Choice(["Float32", "Float16"]), default="Float32", help="Of Float16 cases."
+    ),
+    click.option(
+        "--requantization", type=click.Choice(["any", "double", "single"]), default="any", help="Its rounding."
+    ),
+)
 selection = together(
     click.option("--suite", "suites", multiple=True, metavar="NAME", help="validate, execute, robustness or plan."),
     click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator. Like --suite, it repeats."),
