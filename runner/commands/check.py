@@ -13,8 +13,7 @@ from .outputs import Outputs, check_writable, deliver, outputs_with
 @click.argument("file")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each case.")
 @options.contract
-@click.option("--accumulator", type=click.Choice(["Float32", "Float16"]), default="Float32", help="Of Float16 cases.")
-@click.option("--requantization", type=click.Choice(["any", "double", "single"]), default="any", help="Its rounding.")
+@options.accuracy
 @click.option("--line", type=click.IntRange(min=1), metavar="N", help="Only the cases that begin on this line.")
 @options.baseline
 @options.update_baseline
