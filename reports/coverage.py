@@ -17,10 +17,19 @@ Aligned = dict[str, dict[str, list[Row | None]]]
 def verdict(report: Report) -> Verdict:
     if report.failed:
         return "failed"
+    return "incomplete" if report.stopped else "nothing tested" if why_void(report) else "passed"
+
+
+def why_void(report: Report) -> str | None:
+    """The reason that a run without findings is still no pass, if there is one."""
+    totals = report.totals
     if report.stopped:
-        return "incomplete"
-    rejects_all = any(row.stricter for row in report.rows) and not coverage(report.rows)[0]
-    return "nothing tested" if report.totals.cases == report.totals.unsupported or rejects_all else "passed"
+        return f"the run was not finished: {report.stopped}"
+    if totals.cases == totals.unsupported:
+        return f"no case was run: {'every answer was unsupported' if totals.cases else 'there was none to send'}"
+    if any(row.stricter for row in report.rows) and not any(row.coverage[0] for row in report.rows):
+        return "nothing was tested: the implementation accepted no well-formed case"
+    return None
 
 
 def coverage(rows: Iterable[Row]) -> tuple[int, int]:

@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .changes import Change, change_of, changes
-from .coverage import verdict
+from .coverage import why_void
 from .results import Finding, Report, Row
 from .text import finding_text, headline, printable, titles
 
@@ -22,10 +22,10 @@ def render(*reports: Report, since: Report | None = None) -> str:
             for row in (row for row in rows.values() if row.suite == name):
                 findings = [each for each in report.findings if (each.suite, each.op) == (name, row.op)]
                 _add_outcome(_add(suite, "testcase", classname=f"{prefix}.{name}", name=row.op), row, findings, labels)
-        if report.stopped or verdict(report) == "nothing tested":
+        if reason := why_void(report):
             suite = _add(root, "testsuite", name=f"{prefix}.run")
             test = _add(suite, "testcase", classname=f"{prefix}.run", name="complete")
-            _add(test, "error", message=report.stopped or verdict(report))
+            _add(test, "error", message=reason)
         if report.shortfall:
             suite = _add(root, "testsuite", name=f"{prefix}.coverage")
             test = _add(suite, "testcase", classname=f"{prefix}.coverage", name="fail-under")

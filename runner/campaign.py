@@ -15,6 +15,7 @@ from ..conformance.errors import UsageError, unknown
 from ..conformance.ops import operator
 from ..impl.protocol import Greeting
 from ..impl.session import Session
+from ..reports.coverage import why_void
 from ..reports.results import NOT_REACHED, Report, Row, Shard
 from .ledger import Ledger, versions
 from .retrying import earlier_failures, retried
@@ -135,18 +136,6 @@ def _within_budget(units: list[Unit], started: float, budget: float | None, jobs
             yield unit
         elif (left := started + budget - time.time()) > 0 or index < jobs:
             yield structs.replace(unit, deadline=time.time() + left * min(1, jobs / (len(units) - index)))
-
-
-def why_void(report: Report) -> str | None:
-    """The reason that a run without findings is still no pass, if there is one."""
-    totals = report.totals
-    if report.stopped:
-        return f"the run was not finished: {report.stopped}"
-    if totals.cases == totals.unsupported:
-        return f"no case was run: {'every answer was unsupported' if totals.cases else 'there was none to send'}"
-    if any(row.stricter for row in report.rows) and not any(row.coverage[0] for row in report.rows):
-        return "nothing was tested: the implementation accepted no well-formed case"
-    return None
 
 
 def concluded(report: Report) -> Report:

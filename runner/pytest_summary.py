@@ -10,11 +10,10 @@ from msgspec import structs
 
 from ..conformance.errors import UsageError
 from ..reports import storage, terminal
-from ..reports.coverage import gated
+from ..reports.coverage import gated, why_void
 from ..reports.merging import combined
 from ..reports.results import Report
 from ..reports.text import printable
-from .campaign import why_void
 from .pytest_tests import Results
 from .saved import Saved
 

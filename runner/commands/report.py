@@ -23,7 +23,7 @@ def report(paths: tuple[str, ...], since: tuple[str, ...], fail_under: float | N
 
     from ...conformance.errors import UsageError
     from ...reports import storage
-    from ...reports.coverage import gated, verdict
+    from ...reports.coverage import gated, why_void
     from ...reports.merging import merge
     from ...reports.text import titles
     from ..config import configured
@@ -45,6 +45,6 @@ def report(paths: tuple[str, ...], since: tuple[str, ...], fail_under: float | N
     if any(each.failed for each in reports):
         return 1
     for name, each in zip(titles(reports), reports, strict=True):
-        if verdict(each) != "passed":
-            raise UsageError(f"the run of {name} is no pass: {each.stopped or verdict(each)}")
+        if reason := why_void(each):
+            raise UsageError(f"{name}: {reason}")
     return 0
