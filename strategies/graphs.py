@@ -115,6 +115,8 @@ def _main_graph(scope: Scope, size: int) -> Graph:
         x = scope.choose("x", recent, (0, 0, *range(len(recent))))
         move = scope.choose("move", moves if len(scope.operations) + LONGEST_MOVE <= MAX_OPERATIONS else KEEPING_SHAPE)
         _ = move(scope, x) or KEEPING_SHAPE[0](scope, x) or copy(scope, x)
+    if scope.operations[-1].graphs and len(scope.operations) < MAX_OPERATIONS and scope.chance("followed", 2):
+        copy(scope, scope.values[-1])
     read = {name for operation in scope.operations for name in operation.inputs}
     written = [value.name for value in scope.values if value.name not in scope.inputs]
     outputs = [name for name in written if name not in read]
@@ -180,7 +182,10 @@ def _devices(shared: Shared, graph: Graph, options: Options) -> tuple[Device, ..
 
 def _fault(pick: Picker, place: str, graph: Graph, runs: int) -> Fault:
     kind = pick.one_of(f"{place}.kind", FAULT_KINDS, (0,) * 8 + (1, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7))
-    # Most often in the main graph, where every operation is reached.
-    operation = pick.one_of(f"{place}.operation", (*graph.operations, *graph.operations, *graph.walk()))
+    # Most often in the main graph, where every operation is reached, and where control flow hands back to a device.
+    results = {name for each in graph.walk() if each.graphs for name in each.outputs}
+    seams = [each for each in graph.operations if not results.isdisjoint(each.inputs)]
+    places = seams if seams and pick.chance(f"{place}.seam") else (*graph.operations * 2, *graph.walk())
+    operation = pick.one_of(f"{place}.operation", places)
     on = pick.one_of(f"{place}.on", ("driver", "any", "cpu"), (0, 0, 0, 1, 1, 2))
     return Fault(kind, operation.name, pick.integer(f"{place}.run", 0, runs - 1), on)

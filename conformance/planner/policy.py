@@ -54,7 +54,7 @@ class Policy:
             checks.require(WHOLE if open_ended else FALLBACK, right, f"a step can't be made: it should have {wanted}")
         else:
             checks.require(
-                STEPS, compiled == OK, f"compilation failed with {compiled}, although every step can be made"
+                CHEAPEST, compiled == OK, f"compilation failed with {compiled}, although every step can be made"
             )
             checks.require(STEPS, not expected, f"no piece was prepared for {sorted(next(iter(expected), ()))}")
 

@@ -125,7 +125,7 @@ def _check_ending(devices: Devices, index: int, ran: Ran, excused: bool) -> None
     graph, run = scenario.graph, scenario.runs[index]
     small = [y for y in graph.outputs if scenario.devices and byte_size(truth.values[y]) > run.room(graph, y)]
     if ran.status not in (OK, INSUFFICIENT):
-        invariant = TOO_SMALL if small else CONTROL if devices.after_control else VALUES
+        invariant = CONTROL if devices.after_control else VALUES
         checks.require(invariant, excused, f"the run failed with {ran.status}, although no device was at fault")
     elif small:
         checks.require(TOO_SMALL, ran.status == INSUFFICIENT, f"the run succeeded, although {small} had no room")

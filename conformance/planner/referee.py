@@ -2,7 +2,7 @@
 
 from .devices import Devices
 from .interpreter import Interpreter
-from .invariants import VALUES, Broken
+from .invariants import ENDS, MALFORMED, VALUES, Broken
 from .messages import OK, Account, Call, Reply
 from .policy import Policy
 from .promises import check_compilation, check_run
@@ -23,18 +23,24 @@ class Referee:
     def __init__(self, scenario: Scenario, oracle: Oracle, nnapi_policy: bool) -> None:
         self.devices = Devices(scenario, oracle.interpreter, oracle.truths)
         self.broken: Broken | None = None
+        self.aborted = False
         self._nnapi_policy = nnapi_policy
 
     def answer(self, call: Call) -> Reply:
         try:
-            return Reply("ABORT") if self.broken else self.devices.answer(call)
+            return Reply("ABORT") if self.aborted else self.devices.answer(call)
         except Broken as broken:
-            self.broken = broken
+            self.aborted, self.broken = True, broken
+            if broken.invariant is not ENDS and self.devices.was_misled(broken.run):
+                # It has believed a malformed answer, which only NNAPI's policy forbids.
+                message = f"after a malformed answer, {broken.message}"
+                self.broken = Broken(MALFORMED, message, broken.run, broken.piece) if self._nnapi_policy else None
             return Reply("ABORT")
 
     def judge(self, account: Account) -> None:
         try:
-            self._judge(account)
+            if not self.aborted:
+                self._judge(account)
         except Broken as broken:
             self.broken = broken
 

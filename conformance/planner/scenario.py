@@ -1,5 +1,6 @@
 """A graph, and the circumstances in which it is compiled and run."""
 
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -21,7 +22,7 @@ class Record(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_f
     pass
 
 
-class Device(Record, frozen=True):
+class Device(Record, frozen=True, dict=True, gc=True):
     """Figures are by dtype, "relaxed", "If" or "While". Lower is better, and one that is left out is 1."""
 
     name: str
@@ -32,11 +33,14 @@ class Device(Record, frozen=True):
     power: dict[str, float] = {}
     old: bool = False  # It can't report shapes, and has no burst channels.
 
+    @cached_property
+    def _lacked(self) -> frozenset[str]:
+        return frozenset(self.lacks)
+
     def supports(self, operation: Operation) -> bool:
         """An If or While needs everything within it."""
-        if operation.graphs and self.lacks:
-            return not self.mute and not any(each.name in self.lacks for each in operation.walk())
-        return not self.mute and operation.name not in self.lacks
+        within = [each.name for each in operation.walk()] if operation.graphs else (operation.name,)
+        return not self.mute and self._lacked.isdisjoint(within)
 
 
 class Options(Record, frozen=True):

@@ -234,7 +234,7 @@ def _simpler(trial: Trial, edit: Edit) -> Iterator[Trial]:
 
 
 def _reply(referee: Referee, ignored: Iterator[int], line: bytes) -> bytes:
-    if referee.broken and next(ignored) > DEAF_CALLS:
+    if referee.aborted and next(ignored) > DEAF_CALLS:
         raise Fatal("malformed", "the planner went on calling after it was told to abort")
     try:
         return encode(referee.answer(_decode_call(line)))
