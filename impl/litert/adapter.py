@@ -1,5 +1,6 @@
 """The `litert` implementation."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -15,7 +16,7 @@ from .limits import Fit, op_dtypes
 
 try:
     from ai_edge_litert import __version__
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+    from ai_edge_litert.interpreter import Delegate, Interpreter, OpResolverType, load_delegate
 except ImportError as error:
     raise not_installed(error, "litert") from None
 
@@ -40,6 +41,15 @@ KERNEL_SETS = {"reference": reference_kernels, "optimized": optimized_kernels, "
 KERNELS = {**{name: (name,) for name in KERNEL_SETS}, "all": tuple(KERNEL_SETS)}
 
 
+def _loaded(library: str) -> Delegate:
+    try:
+        # LiteRT prints a traceback if it is the first to miss the file or this function.
+        ctypes.CDLL(library)["tflite_plugin_destroy_delegate"]
+        return load_delegate(library)
+    except (OSError, ValueError, AttributeError) as error:
+        raise UsageError(f"the delegate {library} can't be loaded: {error}") from None
+
+
 class LiteRT:
     """`kernels` is one kernel set, or "all". `delegate` is the library of an external delegate."""
 
@@ -51,11 +61,9 @@ class LiteRT:
     def __init__(self, kernels: str = "", delegate: str = "") -> None:
         # What a delegate leaves runs on the chosen kernels. XNNPACK would only add its own findings.
         self._kernel_sets = chosen("kernels", kernels or ("optimized" if delegate else "all"), KERNELS)
+        self._prefix = "delegate+" if delegate else ""
         self.dtypes = op_dtypes(with_xnnpack="xnnpack" in self._kernel_sets)
-        try:
-            self._delegates = [load_delegate(delegate)] if delegate else []
-        except (OSError, ValueError, AttributeError) as error:
-            raise UsageError(f"the delegate {delegate} can't be loaded: {error}") from None
+        self._delegates = [_loaded(delegate)] if delegate else []
 
     def execute(self, case: Case) -> dict[str, list[Array]]:
         require_runnable(case)
@@ -71,7 +79,7 @@ class LiteRT:
             if fit.xnnpack if kernels == "xnnpack" else fit.builtin:
                 continue
             try:
-                results[kernels] = KERNEL_SETS[kernels](run)
+                results[self._prefix + kernels] = KERNEL_SETS[kernels](run)
             except RuntimeError as error:
                 if not fit.builtin:
                     raise RuntimeError(f"{kernels} kernels: {error}") from None
