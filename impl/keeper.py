@@ -7,6 +7,7 @@ It imports nothing heavy for a program.
 """
 
 import contextlib
+import gc
 import importlib
 import os
 import pickle
@@ -55,6 +56,7 @@ def _preload(spec: str) -> None:
     if spec in target.BUNDLED:
         with contextlib.suppress(Exception):  # The child will meet the same error, and report it.
             importlib.import_module(target.BUNDLED[spec].partition(":")[0])
+    gc.freeze()  # Or each child would walk all that was imported as it exits, and so copy its pages.
 
 
 def _be_child(job: Any, pipes: list[int]) -> NoReturn:
