@@ -76,10 +76,10 @@ def _widened(estimate: Estimate, error: Array | float) -> tuple[Array, Array, Ar
     low, high = least - error, most + error
     free = None
     if not np.isfinite(np.add.reduce(high - low, axis=None)):
-        # The error of a NaN value is NaN too, and must not spoil a span of the other right answers.
-        low = np.where(np.isfinite(least) & ~np.isnan(low), low, least)
-        high = np.where(np.isfinite(most) & ~np.isnan(high), high, most)
-        free = ~np.isfinite(error) & np.isfinite(estimate.value)
+        # The error of a value that isn't finite is no better, and must not spoil a span of the other right answers.
+        counts = np.isfinite(estimate.value)
+        low, high = np.where(counts & np.isfinite(least), low, least), np.where(counts & np.isfinite(most), high, most)
+        free = ~np.isfinite(error) & counts
     if estimate.free and np.any(named := estimate.free()):
         free = np.broadcast_to(named if free is None else free | named, low.shape)
     if estimate.clamp:

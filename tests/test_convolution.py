@@ -221,3 +221,12 @@ def test_chunks_do_not_change_the_result(op, monkeypatch):
     whole = [compute(case)[0].tolist() for case in cases]
     monkeypatch.setattr(windows, "CHUNK", 50)
     assert whole and [compute(case)[0].tolist() for case in cases] == whole
+
+
+@pytest.mark.parametrize("dtype", ["Float32", "Float16"])
+def test_a_maximum_of_only_minus_infinity_may_be_the_lowest_finite_value_but_no_more(dtype):
+    pixel = {"shape": [1, 1, 1, 1], "dtype": dtype}
+    params = {"pool_width": 1, "pool_height": 1}
+    case = case_from({"op": "Pooling2d", "inputs": [pixel | {"data": ["-inf"]}], "outputs": [pixel], "params": params})
+    (bounds,) = allowed(case)
+    assert (bounds.low.item(), bounds.high.item()) == (-np.inf, np.finfo(dtype.lower()).min)
