@@ -10,6 +10,7 @@ from ..conformance.planner.scenario import Feature
 from ..conformance.tensor import Layout
 
 T = TypeVar("T")
+Share = Annotated[float, Meta(ge=0.01, le=1)]
 PROTOCOL = 1
 NOTHING = Raw(b"null")
 STATUSES = {
@@ -39,8 +40,12 @@ class Greeting(Struct, frozen=True, omit_defaults=True):
     accuracy: Accuracy = Accuracy()
     # It may take in several requests before it answers the first, so a crash may be any one's fault.
     batches: bool = False
-    # A slow implementation may ask for this share of the default number of cases, and of the calls that shrink one.
-    effort: Annotated[float, Meta(ge=0.01, le=1)] = 1.0
+    # A slow implementation may ask for a share of the default number of cases: one for every op, or one by op.
+    effort: Share | dict[str, Share] = 1.0
+
+    def effort_for(self, op: str) -> float:
+        return self.effort.get(op, 1.0) if isinstance(self.effort, dict) else self.effort
+
     # For the plan suite: it splits graphs among our devices, does so by NNAPI's policy, or runs them whole on its own.
     planning: Literal["steps", "nnapi", "whole"] = "steps"
     # What its whole graphs may hold, besides the ops and dtypes above.

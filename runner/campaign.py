@@ -50,7 +50,7 @@ def units_of(settings: Settings, greeting: Greeting) -> list[Unit]:
             raise UsageError(f"{settings.target.spec} can't take part in the {name} suite")
         for op, default in sizes.items():
             if not settings.ops or op in settings.ops:
-                total = settings.cases or math.ceil(default * greeting.effort)
+                total = settings.cases or math.ceil(default * greeting.effort_for(op))
                 parts = -(-total // SUITES[name].largest_unit(default))
                 units += [Unit(name, op, settings.seed, part, -(-total // parts)) for part in range(parts)]
     for op in settings.ops:
