@@ -49,9 +49,9 @@ def unary(op: Operation) -> list[str]:
         case "BoundedReLu":
             y = node("Clip", x, p.b, p.a)
         case "LeakyReLu":
-            y = node("LeakyRelu", x, alpha=p.a)
+            y = node("LeakyRelu", op.fit_for(x, p.a), alpha=p.a)
         case "Elu":
-            y = node("Elu", x, alpha=p.a)
+            y = node("Elu", op.fit_for(x, p.a), alpha=p.a)
         case "Square":
             y = node("Mul", x, x)
         case _:

@@ -1,11 +1,12 @@
 """From cases to ONNX nodes and models."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from ...conformance.case import Case
-from ...conformance.dtypes import Array
+from ...conformance.dtypes import BFLOAT16, Array, DType
+from ...conformance.ops import OPERATORS
 from .. import Unsupported
 from . import detection, elementwise, images, lstm, moves, statistics, weighted
 from .graph import Graph, array_of, element_type
@@ -16,6 +17,16 @@ EMITTERS: dict[str, Emitter] = {
     for family in (detection, elementwise, images, lstm, moves, statistics, weighted)
     for name, emitter in family.EMITTERS.items()
 }
+# Those that take BFloat16 and do no arithmetic in it. ONNX Runtime lacks the two rearrangements for it.
+BFLOAT16_CARRIERS = {*moves.EMITTERS, "ConvertBf16ToFp32", "Quantize"} - {"DepthToSpace", "SpaceToDepth"}
+
+
+def dtypes_by_op(bfloat16_arithmetic: bool, without: Collection[DType] = ()) -> dict[str, list[DType]]:
+    """What an adapter declares."""
+    left_out = {
+        op: {*without} if bfloat16_arithmetic or op in BFLOAT16_CARRIERS else {*without, BFLOAT16} for op in EMITTERS
+    }
+    return {op: [each for each in OPERATORS[op].dtypes if each not in left_out[op]] for op in EMITTERS}
 
 
 @np.errstate(all="ignore")  # A param may overflow the 16-bit type of the tensor that it meets.

@@ -71,6 +71,10 @@ class Operation:
         """For an op made of several nodes, which must not round to 16 bits between them."""
         return self.graph.cast(x, np.float32)
 
+    def fit_for(self, x: str, *params: float) -> str:
+        """Widened if its type would round these params, as ONNX casts them to it."""
+        return x if (np.array(params, self.graph.types[x]) == np.array(params)).all() else self.wide(x)
+
     def constant(self, tensor: Tensor) -> str:
         """A constant's real values. A Signed32 one is a bias, and has a scale."""
         stored = self.graph.constant(array_of(tensor))

@@ -36,11 +36,9 @@ def batch_normalization(op: Operation) -> list[str]:
 
 
 def instance_normalization(op: Operation) -> list[str]:
-    graph, p, x = op.graph, op.params, op.image()
-    affine = np.repeat([[p.gamma], [p.beta]], image(op.case).c, axis=1)
-    if (affine.astype(graph.types[x]) != affine).any():
-        x = op.wide(x)
-    gamma, beta = (graph.constant(each, graph.types[x]) for each in affine)
+    graph, p, channels = op.graph, op.params, image(op.case).c
+    x = op.fit_for(op.image(), p.gamma, p.beta)
+    gamma, beta = (graph.constant([each] * channels, graph.types[x]) for each in (p.gamma, p.beta))
     return op.image_result(graph.node("InstanceNormalization", x, gamma, beta, epsilon=p.eps))
 
 

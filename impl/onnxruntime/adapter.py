@@ -3,13 +3,11 @@
 import ctypes
 import os
 from functools import lru_cache
-from typing import ClassVar
 
 import numpy as np
 
 from ...conformance.case import Case
-from ...conformance.dtypes import BFLOAT16, Array
-from ...conformance.ops import OPERATORS
+from ...conformance.dtypes import Array
 from .. import Unsupported
 from ..adapting import chosen, not_installed, require_runnable
 
@@ -19,7 +17,7 @@ try:
     from onnx import helper
 
     from ..onnx.graph import onnx_type
-    from ..onnx.lowering import EMITTERS, Model
+    from ..onnx.lowering import EMITTERS, Model, dtypes_by_op
 except ImportError as error:
     raise not_installed(error, "onnxruntime") from None
 
@@ -42,31 +40,6 @@ ENTRIES = {
 # Without VNNI, sums of uint8 by int8 products saturate at 16 bits, as documented. This is the documented remedy.
 # A model with an int8 convolution doesn't load with it.
 UNSIGNED_ENTRIES = ENTRIES | {"session.x64quantprecision": "1"}
-# The ops that have a kernel for bfloat16, which are among those that do no arithmetic.
-BFLOAT16_OPS = frozenset(
-    [
-        "BatchToSpaceNd",
-        "Concat",
-        "Constant",
-        "ConvertBf16ToFp32",
-        "Debug",
-        "Fill",
-        "Gather",
-        "MemCopy",
-        "MemImport",
-        "Pad",
-        "Permute",
-        "Quantize",
-        "Rank",
-        "Reshape",
-        "Slice",
-        "SpaceToBatchNd",
-        "Splitter",
-        "Stack",
-        "StridedSlice",
-        "Transpose",
-    ]
-)
 
 
 class OnnxRuntime:
@@ -75,9 +48,7 @@ class OnnxRuntime:
     name = "onnxruntime"
     version = ort.__version__
     ops = tuple(EMITTERS)
-    dtypes: ClassVar = {
-        op: [dtype for dtype in OPERATORS[op].dtypes if dtype is not BFLOAT16 or op in BFLOAT16_OPS] for op in EMITTERS
-    }
+    dtypes = dtypes_by_op(bfloat16_arithmetic=False)
     partial = ("Concat", "Normalization")
 
     def __init__(self, provider: str = "CPU", optimization: str = "all") -> None:

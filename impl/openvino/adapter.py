@@ -2,28 +2,32 @@
 
 import os
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...conformance.case import Case
-from ...conformance.dtypes import BFLOAT16, STORAGE, Array
-from ...conformance.ops import OPERATORS
+from ...conformance.dtypes import BFLOAT16, QSYMM_S16, SIGNED64, STORAGE, Array
+from ...conformance.errors import unknown
 from .. import Rejected, Unsupported
 from ..adapting import not_installed, require_runnable
+from . import saturation
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 try:
     import openvino as ov
 
-    from ..onnx.lowering import EMITTERS, Model
+    from ..onnx import lstm, moves, weighted
+    from ..onnx.lowering import EMITTERS, Model, dtypes_by_op
 except ImportError as error:
     raise not_installed(error, "openvino") from None
 
 # Shrinking asks for one model again and again, with other data.
 COMPILED_MODELS = 8
+# OpenVINO's manual lists neither among a CPU's types. It narrows the one to 32 bits, and often refuses the other.
+UNLISTED_DTYPES = (SIGNED64, QSYMM_S16)
 Result = list[Array] | Exception
 
 
@@ -38,12 +42,19 @@ class OpenVino:
     name = "openvino"
     version = ov.__version__.partition("-")[0]
     ops = tuple(EMITTERS)
-    dtypes: ClassVar = {op: OPERATORS[op].dtypes for op in EMITTERS}
-    partial = ("Concat",)
-    effort = 0.3
+    partial = ("Concat", *weighted.EMITTERS)
+    # A case costs several times what it does elsewhere. Most go to the kernels with windows, and fewest to copies.
+    effort = (
+        dict.fromkeys(EMITTERS, 0.25) | dict.fromkeys(moves.EMITTERS, 0.12) | dict.fromkeys(lstm.EMITTERS, 0.12)
+    ) | {"Activation": 0.6, "Pooling2d": 1.0, "DetectionPostProcess": 0.12}
 
     def __init__(self, device: str = "CPU") -> None:
-        self._core, self._device = ov.Core(), device
+        self._core, self._device = ov.Core(), device.upper()
+        try:
+            capabilities = self._core.get_property(self._device, "OPTIMIZATION_CAPABILITIES")
+        except RuntimeError:
+            raise unknown("device", device, self._core.available_devices) from None
+        self.dtypes = dtypes_by_op(bfloat16_arithmetic="BF16" in capabilities, without=UNLISTED_DTYPES)
         self._compiled = lru_cache(COMPILED_MODELS)(self._compile)
 
     def _compile(self, content: bytes) -> ov.CompiledModel:
@@ -55,8 +66,18 @@ class OpenVino:
         """Every output of the graph, in order."""
         return _infer(self._compiled(model.serialized()), model.feeds.values())
 
+    @cached_property
+    def _saturates(self) -> bool:
+        return saturation.shown_by(self.run(Model(saturation.PROBE))[0])
+
+    def _lowered(self, case: Case) -> Model:
+        require_runnable(case)
+        if case.op in weighted.EMITTERS and saturation.is_possible(case) and self._saturates:
+            raise Unsupported("without VNNI, sums of 8-bit products this large saturate at 16 bits, as documented")
+        return Model(case)
+
     def execute(self, case: Case) -> list[Array]:
-        return self.run(_lowered(case))
+        return self.run(self._lowered(case))
 
     def execute_many(self, cases: list[Case]) -> list[Result]:
         """Most of a compilation's cost is fixed, so the cases share a model. Those of one form share their nodes."""
@@ -64,7 +85,7 @@ class OpenVino:
         forms: dict[bytes, Form] = {}
         for index, case in enumerate(cases):
             try:
-                model = _lowered(case)
+                model = self._lowered(case)
                 forms.setdefault(model.serialized(), Form(case, {})).feeds[index] = list(model.feeds.values())
             except (Rejected, Unsupported) as refusal:
                 results[index] = refusal
@@ -90,11 +111,6 @@ class OpenVino:
             for index, arrays in form.feeds.items():
                 results |= self._together([Form(form.case, {index: arrays})])
         return results
-
-
-def _lowered(case: Case) -> Model:
-    require_runnable(case)
-    return Model(case)
 
 
 def _infer(compiled: ov.CompiledModel, arrays: Iterable[Array]) -> list[Array]:
