@@ -6,7 +6,7 @@ from typing import get_args
 
 from hypothesis import strategies as st
 
-from ..conformance.dtypes import FLOAT32, QASYMM_S8, QASYMM_U8, SIGNED32
+from ..conformance.dtypes import FLOAT32, QASYMM_S8, QASYMM_U8, QSYMM_S8, SIGNED32
 from ..conformance.planner.graph import COMPRESS, IF, WHILE, Graph, byte_size, is_known
 from ..conformance.planner.scenario import DEFAULT_LOOP_MS, Device, Fault, Feature, Options, Run, Scenario
 from ..conformance.tensor import Tensor
@@ -35,7 +35,7 @@ GRAPH_OPS = {"Convolution2d": 4} | dict.fromkeys(
     2,
 )
 EVERYTHING = Palette(
-    frozenset((op, dtype) for op in GRAPH_OPS for dtype in (FLOAT32, QASYMM_U8, QASYMM_S8, SIGNED32)),
+    frozenset((op, dtype) for op in GRAPH_OPS for dtype in (FLOAT32, QASYMM_U8, QASYMM_S8, QSYMM_S8, SIGNED32)),
     frozenset(get_args(Feature)),
 )
 DRIVERS = ("npu", "gpu", "dsp")

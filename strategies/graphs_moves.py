@@ -51,11 +51,11 @@ def clamp(scope: Scope, x: Value, most: int = 6, declared: Tensor | None = None)
     return scope.emit("Activation", [x.name], replace(x, bound=min(most, x.bound)), declared, params=params)
 
 
-def _weights(scope: Scope, x: Value, shape: tuple[int, ...]) -> Tensor:
+def _weights(op: str, scope: Scope, x: Value, shape: tuple[int, ...]) -> Tensor:
     """Of magnitude 1, or 2 where each channel has its own scale."""
     if x.kind.dtype not in QUANTIZED:
         return filled(x.kind, shape, scope.rng(), 1)
-    if not scope.chance("per_channel", 2):
+    if not (scope.offers(op, QSYMM_S8) and scope.chance("per_channel", 2)):
         offset = 128 if x.kind.offset > 100 else 0
         return filled(Tensor((), x.kind.dtype, (1.0,), offset), shape, scope.rng(), 1)
     levels = filled(Tensor((), QSYMM_S8, (1.0,), 0), shape, scope.rng(), 1)
@@ -78,7 +78,7 @@ def fully_connected(scope: Scope, x: Value) -> Value | None:
     if not scope.offers("FullyConnected", x.kind.dtype) or (bound := _weighted_bound(x, x.cols)) > x.limit:
         return None
     units = x.cols if scope.depth else scope.choose("units", (2, 1, 3, 4))
-    weight = _weights(scope, x, (units, x.cols))
+    weight = _weights("FullyConnected", scope, x, (units, x.cols))
     constants = {"weight": scope.constant(weight), "bias": scope.constant(_bias(scope, x, weight))}
     params = {"bias_enabled": True, "transpose_weight_matrix": True}
     return scope.emit(
@@ -93,7 +93,7 @@ def convolution(scope: Scope, x: Value) -> Value | None:
         return None
     shape, filters = (1, x.rows, x.cols, 1), 1 + (2 * x.cols <= MAX_SIZE)
     image = scope.add("Reshape", [x.name], [x.kind.shaped(shape)], params={"target_shape": list(shape)})
-    weight = _weights(scope, x, (filters, 1, 2, 1))
+    weight = _weights("Convolution2d", scope, x, (filters, 1, 2, 1))
     constants = {"weight": scope.constant(weight), "bias": scope.constant(_bias(scope, x, weight))}
     params = {"pad_left": 1, "bias_enabled": True, "data_layout": "NHWC"}
     image = scope.add(

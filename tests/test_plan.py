@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from msgspec.structs import replace
 
 from nnconform.conformance import DType, Tensor, UsageError, encode
-from nnconform.conformance.planner import Graph, Operation, Result, Run, Scenario, Shaped
+from nnconform.conformance.planner import Device, Graph, Operation, Result, Run, Scenario, Shaped
 from nnconform.conformance.planner.interpreter import Unrunnable
 from nnconform.conformance.planner.invariants import INVARIANTS
 from nnconform.conformance.planner.referee import Oracle, Referee
@@ -172,7 +172,10 @@ def test_the_interpreter_runs_a_loop_with_state_only_and_input_only_values(limit
 
 
 def test_the_interpreter_knows_an_endless_loop_and_refuses_inexact_values():
-    assert Oracle(fibonacci_from(0, 0, 1)).truths[0].endless.name == "loop"
+    endless = fibonacci_from(0, 0, 1)
+    assert Oracle(replace(endless, devices=(Device("cpu", cpu=True),))).truths[0].endless.name == "loop"
+    with pytest.raises(Unrunnable, match="no simulated clock"):
+        Oracle(endless)
     for start in ((0, 0.5, 2), (1000, 1500, 2000)):
         with pytest.raises(Unrunnable, match="needs rounding"):
             Oracle(fibonacci_from(*start))

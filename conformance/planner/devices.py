@@ -163,8 +163,11 @@ class Devices:
         return run is not None and any(step.outcome == "malformed" for step in self.steps[run])
 
     def _tick(self, piece: Piece, run: int) -> None:
-        loop = self.truths[run].endless
-        if loop and loop.graphs[0].operations[-1].name in piece.names:
+        loop, counts = self.truths[run].endless, self.truths[run].counts
+        if not loop:
+            return
+        test = max((each for each in loop.graphs[0].walk() if not each.graphs), key=lambda each: counts[each.name])
+        if test.name in piece.within:
             self.elapsed_ms[run] += ENDLESS_TEST_MS
             if self.elapsed_ms[run] > 4 * MAX_LOOP_MS:
                 raise self.checks.broken(DEADLINE, f"{loop.name} was still going after {self.elapsed_ms[run]} ms")

@@ -107,7 +107,7 @@ class Interpreter:
         if (results := self._results.get(key)) is None:
             try:
                 results = self._results[key] = self._computed(operation, values)
-            except (ValueError, LookupError) as error:  # Shapes are inferred before any rule has looked at them.
+            except (ValueError, LookupError, ArithmeticError) as error:  # Shapes are inferred before any rule applies.
                 raise Unrunnable(f"{operation.name} doesn't suit its operands: {error}") from None
         return results
 

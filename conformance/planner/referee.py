@@ -1,7 +1,7 @@
 """One scenario from start to verdict."""
 
 from .devices import Devices
-from .interpreter import Interpreter
+from .interpreter import MAX_ITERATIONS, Interpreter, Unrunnable
 from .invariants import ENDS, MALFORMED, VALUES, Broken
 from .messages import OK, Account, Call, Reply
 from .policy import Policy
@@ -15,6 +15,8 @@ class Oracle:
     def __init__(self, scenario: Scenario) -> None:
         self.interpreter = Interpreter()
         self.truths = [self.interpreter.truth(scenario.graph, run) for run in scenario.runs]
+        if not scenario.devices and any(truth.endless for truth in self.truths):
+            raise Unrunnable(f"a loop runs over {MAX_ITERATIONS} times, and there is no simulated clock to end it")
 
 
 class Referee:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from ...conformance.codec import encode
-from ...conformance.dtypes import FLOAT32, QUANTIZED
+from ...conformance.dtypes import FLOAT32, QUANTIZED, DType
 from ...conformance.errors import UsageError
 from ...conformance.planner.brief import scenario_lines, steps_text
 from ...conformance.planner.graph import COMPRESS, IF, WHILE, is_known
@@ -21,7 +21,7 @@ from ...conformance.planner.scenario import Scenario
 from ...conformance.planner.validity import scenario_from, scenario_problem
 from ...conformance.tensor import Layout
 from ...conformance.traits import Traits
-from ...impl.protocol import Answer, Greeting
+from ...impl.protocol import Answer, Greeting, declared
 from ...impl.session import Fatal, Session
 from ...reports.results import Drawing
 from ...strategies.graphs import EVERYTHING, GRAPH_OPS, build_scenario
@@ -33,7 +33,7 @@ from ..drawing import drawing_of
 from ..settings import Settings, Unit
 from ..suite import Simplification, Suite
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
-from .operator_suite import claimed, executed_dtypes, executed_limits
+from .operator_suite import executed_limits
 from .plan_blame import OperatorTriage
 
 # A runtime that compiles each graph for real takes far longer over one.
@@ -51,18 +51,21 @@ class Expected(Struct):
     referee: Referee | None = None  # Of the latest attempt that failed.
 
 
+def _is_declared(greeting: Greeting, op: str, dtype: DType) -> bool:
+    limits, dtypes = executed_limits(greeting, op), declared(greeting.dtypes, op)
+    return (
+        all(ops is None or op in ops for ops in (greeting.ops, greeting.executes))
+        and (dtypes is None or dtype in dtypes)
+        and GRAPH_OPS[op] in limits.ranks
+        and (GRAPH_OPS[op] < 4 or Layout.NHWC in limits.layouts)
+    )
+
+
 def palette_of(greeting: Greeting) -> Palette:
     """A planner leaves the computing to our devices, so every operator will do."""
     if greeting.planning != "whole":
         return EVERYTHING
-    ops = frozenset(
-        (op, dtype)
-        for op in claimed(greeting)
-        if op in GRAPH_OPS and (greeting.executes is None or op in greeting.executes)
-        if GRAPH_OPS[op] in (limits := executed_limits(greeting, op)).ranks
-        if GRAPH_OPS[op] < 4 or Layout.NHWC in limits.layouts
-        for dtype in executed_dtypes(greeting, op)
-    )
+    ops = frozenset(pair for pair in EVERYTHING.ops if _is_declared(greeting, *pair))
     return Palette(ops, frozenset(greeting.graph_features), devices=False)
 
 
@@ -175,7 +178,8 @@ class Plan(Suite):
     def traits(self, trial: Trial) -> Traits:
         graph = trial.case.graph
         ops, operands = {each.op for each in graph.walk()}, graph.all_operands().values()
-        return {name.lower(): True for name in (IF, WHILE, COMPRESS) if name in ops} | {
+        return {
+            **{name.lower(): name in ops for name in (IF, WHILE, COMPRESS)},
             "unknown-sizes": not all(is_known(tensor.shape) for tensor in operands),
             "quantized": any(tensor.dtype in QUANTIZED for tensor in operands),
         }

@@ -240,7 +240,7 @@ class Executor:
         return Final(TIMED_OUT)
 
     def swap(self, loop: Loop) -> None:
-        loop.buffers = loop.buffers[::-1]
+        loop.buffers = (loop.buffers[1], loop.buffers[0])
 
     def leave(self, step: WhileStep, loop: Loop, state: list[bytearray]) -> None:
         for name, value in zip(step.operation.outputs, state, strict=False):
