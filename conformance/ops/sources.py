@@ -18,6 +18,16 @@ class FillParams(Params, frozen=True):
     value: float = 0.0
 
 
+def constant(case: Case, num: Arithmetic) -> list[Estimate]:
+    """An implementation that flushes subnormals may do so as it loads a constant."""
+    tensor = LAYER_OUTPUT.get(case)
+    values = tensor.stored
+    if tensor.dtype in FLOATS and num.accuracy.flush_to_zero:
+        tiny = abs(values.astype(np.float32)) < num.smallest_normal
+        return [Estimate(values, alternatives=[np.where(tiny, 0, values)], is_stored=True, flushes=False)]
+    return [Estimate.stored(values)]
+
+
 CONSTANT = Operator(
     "Constant",
     constants=[LAYER_OUTPUT.name],
@@ -32,7 +42,7 @@ CONSTANT = Operator(
     well_formed=same_dtype(LAYER_OUTPUT, OUTPUT),
     implied=OUTPUT_SHAPES,
     shapes=lambda case: [LAYER_OUTPUT.get(case).shape],
-    kernel=lambda case, num: [Estimate.stored(LAYER_OUTPUT.get(case).stored)],
+    kernel=constant,
 )
 
 
