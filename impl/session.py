@@ -76,7 +76,8 @@ class Session:
             answers += self._pipeline(verb, cases[index : index + 1])
             if answers[-1].status in FATAL:
                 return answers
-        return [*answers[:first], death]
+        # The time limit is for one case, and each has kept to it.
+        return answers if death.status == "timeout" else [*answers[:first], death]
 
     def _pipeline(self, verb: str, cases: Sequence[bytes]) -> list[Answer]:
         child = self.child()

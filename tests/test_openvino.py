@@ -1,5 +1,6 @@
 """OpenVINO's adapter: batches, refusals and options. test_onnxruntime.py tests the lowering."""
 
+import time
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,7 +11,7 @@ from nnconform.conformance.case import WEIGHT
 from nnconform.impl import Rejected
 from nnconform.impl.host import greeting_of
 from nnconform.impl.openvino import saturation
-from nnconform.runner.api import settings_for
+from nnconform.runner.api import run, settings_for
 from nnconform.runner.campaign import units_of
 
 if not (find_spec("onnx") and find_spec("openvino")):  # The adapter must be the first to import the runtime.
@@ -78,3 +79,19 @@ def test_its_effort_scales_only_the_default_number_of_cases(runtime):
 def test_an_unknown_device_is_named():
     with pytest.raises(UsageError, match="Did you mean 'CPU'"):
         OpenVino(device="CPX")
+
+
+class SlowInBatches:
+    ops = ["MemCopy"]
+
+    def execute(self, case):
+        return [case.inputs[0].array.reshape(case.outputs[0].shape)]
+
+    def execute_many(self, cases):
+        time.sleep(60 * (len(cases) > 1))
+        return [self.execute(case) for case in cases]
+
+
+def test_a_batch_that_overruns_the_limit_for_one_case_is_no_finding():
+    report = run(SlowInBatches, suites="execute", cases=11, jobs=1, seed=0, timeout=2)
+    assert (report.findings, report.totals.passed > 10) == ([], True)
