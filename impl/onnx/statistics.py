@@ -30,8 +30,9 @@ def l2_normalization(op: Operation) -> list[str]:
 
 
 def batch_normalization(op: Operation) -> list[str]:
+    """In 16 bits a runtime may round the gain and shift that it folds the statistics into."""
     statistics = (op.constant(op.case.constants[name]) for name in ("gamma", "beta", "mean", "variance"))
-    operands = op.alike(op.image(), *statistics)
+    operands = map(op.wide, [op.image(), *statistics])
     return op.image_result(op.graph.node("BatchNormalization", *operands, epsilon=op.params.eps))
 
 
