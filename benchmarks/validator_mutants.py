@@ -21,17 +21,18 @@ from nnconform.conformance.ops import OPERATORS
 from nnconform.runner.api import run
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
 
-def built(source: Path, build: Path, folder: Path) -> tuple[Path, list[Mutant]]:
-    mutator = Mutator(source.read_text())
-    copy, program = folder / "mutants.cpp", folder / "armnn-21.02-validator"
-    if not (program.exists() and copy.read_text() == mutator.text()):
+def compiled(text: str, build: Path, folder: Path) -> Path:
+    """An earlier build of the same text is used again."""
+    copy, program = folder / "source.cpp", folder / "armnn-21.02-validator"
+    if not (program.exists() and copy.read_text() == text):
         folder.mkdir(parents=True, exist_ok=True)
         program.unlink(missing_ok=True)
-        copy.write_text(mutator.text())
+        copy.write_text(text)
         subprocess.run([build.resolve(), folder], env=os.environ | {"SEED": str(copy)}, check=True)
-    return program, mutator.mutants
+    return program
 
 
 def kills(program: Path, dead: set[int], **settings) -> dict[int, int]:
@@ -85,12 +86,13 @@ def end_to_end(program: Path, mutants: list[Mutant], numbers: list[int]) -> None
 @click.command(help=__doc__)
 @click.argument("source", type=FILE)
 @click.argument("build", type=FILE)
-@click.argument("folder", type=click.Path(file_okay=False, resolve_path=True, path_type=Path))
+@click.argument("folder", type=FOLDER)
 @click.option("--seeds", default=3, help="How many default runs to score.")
 @click.option("--long-cases", default=50_000, help="Cases for each op, in one more run against the survivors.")
 @click.option("--sample", default=0, help="How many of the killed mutants to run end to end.")
 def main(source: Path, build: Path, folder: Path, seeds: int, long_cases: int, sample: int) -> None:
-    program, mutants = built(source, build, folder)
+    mutator = Mutator(source.read_text())
+    program, mutants = compiled(mutator.text(), build, folder), mutator.mutants
     killable = score(program, mutants, seeds, long_cases)
     of_one_op = sorted(number for number in killable if mutants[number].function in OPERATORS)
     end_to_end(program, mutants, random.Random(0).sample(of_one_op, sample))

@@ -24,6 +24,7 @@ def tensor_edits(tensor: Tensor) -> list[tuple[str, Tensor]]:
         (".offset + 1", Tensor(shape, dtype, scales, offset + 1, axis)),
         (".offset - 1", Tensor(shape, dtype, scales, offset - 1, axis)),
         (".offset = 1 in a symmetric type", Tensor(shape, QSYMM_S8, (1.0,), 1, axis)),
+        (".scales two in a symmetric type", Tensor(shape, QSYMM_S8, (1.0, 1.0), 0)),
         (".offset = 256", Tensor(shape, dtype, scales, 256, axis)),
         (".scales doubled, offset + 1", Tensor(shape, dtype, (f32(scales[0] * 2 or 1), *scales[1:]), offset + 1, axis)),
         *((f".quant_dim = {new}", Tensor(shape, dtype, scales, offset, new)) for new in (None, 0, 1) if new != axis),

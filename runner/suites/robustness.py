@@ -11,7 +11,7 @@ from ...conformance.contracts import contract, ill_formed
 from ...conformance.rules import Steps, each_rule
 from ...impl.protocol import FATAL, Answer, Greeting
 from ...strategies.data import fill
-from ...strategies.families import by_novelty, family
+from ...strategies.families import by_novelty, corners, family
 from ...strategies.ops import STRATEGIES
 from ...strategies.picker import Built
 from ...strategies.sampling import Bases, generator
@@ -69,6 +69,8 @@ class Robustness(NearMissSuite):
         for start in count(self.unit.first_index, draws):
             before = self.row.counts.cases
             bases = [self.bases.sample(self.unit.seed, start + index) for index in range(draws)]
+            if start == 0 and self.row.rules:
+                bases += corners(self.bases)
             controls = [trial for base in bases if (trial := self.edited(base, "", base.value))]
             outcomes = self.screen(controls)
             sound = [each.base for each, outcome in zip(controls, outcomes, strict=True) if outcome == "pass"]

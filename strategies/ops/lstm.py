@@ -19,6 +19,7 @@ from ...conformance.dtypes import (
     SIGNED32,
     DType,
 )
+from ...conformance.ops import OPERATORS
 from ...conformance.ops.lstm import ACTIVATIONS, LSTM, LstmParams, lstm_sizes
 from ...conformance.ops.lstm_integer import (
     CELL_QUANTIZATION,
@@ -230,7 +231,16 @@ def lstm_edits(sizes_of: SizesOf, case: Case) -> Edits:
     empty = [tuple(x.shaped((0, x.shape[1])) for x in side) for side in (case.inputs, case.outputs)]
     yield "batch of 0", structs.replace(case, inputs=empty[0], outputs=empty[1])
     if "cifg_enabled" in case.params:
-        yield from _optional_parts(case, sizes_of(case))
+        batch, inputs, units, outputs = sizes = sizes_of(case)
+        yield from _optional_parts(case, sizes)
+        yield "all.shape with one more output", _resized(case, (batch, inputs, units, outputs + 1))
+
+
+def _resized(case: Case, sizes: Sizes) -> Case:
+    batch, inputs, units, outputs = sizes
+    tensors = tuple(x.shaped((batch, size)) for x, size in zip(case.inputs, (inputs, outputs, units), strict=True))
+    constants = {name: tensor.shaped(constant_shape(name, sizes)) for name, tensor in case.constants.items()}
+    return OPERATORS[case.op].infer(structs.replace(case, inputs=tensors, constants=constants))
 
 
 def _optional_parts(case: Case, sizes: Sizes) -> Edits:
@@ -255,10 +265,7 @@ def _fitting(case: Case, name: str, sizes: Sizes) -> Tensor:
 def scratch_edits(case: Case) -> Edits:
     yield from lstm_edits(lstm_sizes, case)
     batch, inputs, units, outputs = lstm_sizes(case)
-    sizes = (batch, inputs, units + 2**31, outputs)
-    constants = {name: tensor.shaped(constant_shape(name, sizes)) for name, tensor in case.constants.items()}
-    x, h, c = case.inputs
-    wide = LSTM.infer(structs.replace(case, inputs=(x, h, c.shaped((batch, sizes[2]))), constants=constants))
+    wide = _resized(case, (batch, inputs, units + 2**31, outputs))
     yield "scratch size wraps", wide.map(lambda tensor: tensor.shaped(tuple(map(u32, tensor.shape))))
 
 
