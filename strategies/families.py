@@ -53,7 +53,7 @@ def corners(bases: Bases) -> list[Built[Case]]:
     full = _corner(bases, {}, MAX_RANK - 1)
     modes = [{name: Choice(0)} for name, choice in full.recipe.items() if choice.is_mode and name != "dtype"]
     modes += [{"dtype": Choice(index)} for index in range(len(bases.dtypes))]
-    return [bases.rebuild({}), _corner(bases, {}, 0), *(_corner(bases, mode, MAX_RANK - 1) for mode in modes)]
+    return [bases.rebuild({}), _corner(bases, modes[-1], 0), *(_corner(bases, mode, MAX_RANK - 1) for mode in modes)]
 
 
 def _corner(bases: Bases, given: Recipe, value: int) -> Built[Case]:
