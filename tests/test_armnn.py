@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support import DATA
+from support import DATA, ROOT
 
 from nnconform.conformance import UsageError, case_from, encode, read_cases
 from nnconform.impl.armnn import build
-from nnconform.impl.armnn.adapter import PRIVATE_HEADER, armnn
+from nnconform.impl.armnn.adapter import armnn
 from nnconform.runner import check, run
 
 SOURCE = os.environ.get("NNCONFORM_ARMNN_SOURCE", "")
@@ -50,6 +50,11 @@ def test_recorded_results_come_back(bridge):
     assert len({record["op"] for record in ran}) >= 50
     assert len(ran) > 0.9 * len(cases)
     assert {checked.outputs for checked in check(ran)} == {"pass"}
+
+
+def test_kept_defects_are_well_formed():
+    cases = [case for path in (ROOT / "docs/findings/armnn").glob("*.json") for _, case in read_cases(path)]
+    assert {(checked.verdict, checked.well_formed) for checked in check(cases)} == {("accept", True)}
 
 
 @pytest.mark.parametrize(
@@ -169,9 +174,7 @@ def test_a_missing_path_is_named(library, option):
         armnn(**{"library": str(library), option: "nowhere"})
 
 
-def test_the_source_of_another_release_is_refused(library, tmp_path):
-    for header in (tmp_path / PRIVATE_HEADER, tmp_path / "include/armnn/Version.hpp"):
-        header.parent.mkdir(parents=True)
-        header.write_text("#define ARMNN_MAJOR_VERSION 24\n")
-    with pytest.raises(UsageError, match=r"builds libarmnn\.so\.24"):
-        armnn(library=str(library), source=str(tmp_path))
+def test_headers_of_another_release_are_refused(bridge, library, monkeypatch):
+    monkeypatch.delenv("CXX")
+    with pytest.raises(UsageError, match="different releases"):
+        armnn(library=str(library.rename(library.with_name("libarmnn.so.1.0"))))

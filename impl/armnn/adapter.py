@@ -1,6 +1,5 @@
 """The `armnn` implementation."""
 
-import re
 from pathlib import Path
 
 from ...conformance.errors import UsageError
@@ -19,16 +18,16 @@ def armnn(
     backends. `source` is the tree that the library was built from: its headers declare the `Validate` functions.
     """
     shared_object = _library(library)
-    flags, headers = [], []
-    if include:
-        flags.append(f"-I{_folder('include', include, 'armnn/ArmNN.hpp')}")
+    major = shared_object.name.partition(".so.")[2].partition(".")[0]  # The 22 of libarmnn.so.22.0, or nothing.
+    flags, headers = [f"-DLIBRARY_MAJOR_VERSION={major}"] if major else [], []
     if source:
         tree = _folder("source", source, PRIVATE_HEADER)
-        _require_same_release(tree, shared_object)
         flags += ["-DWITH_VALIDATORS", f"-I{tree / 'include'}", *(f"-I{tree / each}" for each in PRIVATE_FOLDERS)]
         headers.append(tree / PRIVATE_HEADER)
+    if include:
+        flags.append(f"-I{_folder('include', include, 'armnn/ArmNN.hpp')}")
     # Debian ships each backend as a plug-in, in a folder beside the library.
-    plugins = _folder("backends", backends) if backends else shared_object.with_name(f"armnn{_major(shared_object)}")
+    plugins = _folder("backends", backends) if backends else shared_object.with_name(f"armnn{major}")
     return Program([str(built(shared_object, flags, headers)), backend, str(plugins) if plugins.is_dir() else ""])
 
 
@@ -49,16 +48,3 @@ def _folder(option: str, given: str, holding: str = "") -> Path:
     if not (folder / holding).exists():
         raise UsageError(f"option {option}: {folder} has no {holding}")
     return folder
-
-
-def _major(library: Path) -> str:
-    """The 22 of libarmnn.so.22.0, or nothing."""
-    return library.name.partition(".so.")[2].partition(".")[0]
-
-
-def _require_same_release(tree: Path, library: Path) -> None:
-    """Descriptors change their layout between releases, which would make nonsense of every verdict."""
-    header = _folder("source", str(tree), "include/armnn/Version.hpp") / "include/armnn/Version.hpp"
-    stated = re.search(r"ARMNN_MAJOR_VERSION\s+(\d+)", header.read_text(errors="replace"))
-    if stated and _major(library) not in ("", stated[1]):
-        raise UsageError(f"option source: {tree} builds libarmnn.so.{stated[1]}, but the library is {library}")

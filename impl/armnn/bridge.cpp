@@ -2,6 +2,12 @@
 //
 // It is one translation unit, since the JSON library takes longer to compile than all the rest.
 
+// Descriptors change their layout between releases, which would make nonsense of every answer.
+#include <armnn/Version.hpp>
+#if defined(LIBRARY_MAJOR_VERSION) && LIBRARY_MAJOR_VERSION != ARMNN_MAJOR_VERSION
+#error the headers and the library are of different releases. Give --option include=FOLDER or source=FOLDER to match.
+#endif
+
 #include "execute.hpp"
 #ifdef WITH_VALIDATORS
 #include "validate.hpp"

@@ -12,8 +12,9 @@ from ...conformance.errors import UsageError
 
 INSTALL = "sudo apt install g++ nlohmann-json3-dev libarmnn-dev libarmnn-cpuref-backend22"
 SOURCES = Path(__file__).parent
+FLAGS = ["-std=c++20", "-O1", "-w", "-Wfatal-errors", "-pthread"]
 # Arm NN's headers rely on includes that newer standard libraries no longer bring along.
-FLAGS = ["-std=c++20", "-O1", "-w", "-pthread", "-include", "limits", "-include", "stdexcept", "-include", "cstdint"]
+FLAGS += ["-include", "limits", "-include", "stdexcept", "-include", "cstdint"]
 
 
 def default_library() -> Path:
