@@ -37,12 +37,17 @@ def coverage(rows: Iterable[Row]) -> tuple[int, int]:
     return sum(reached for reached, _ in each), sum(reachable for _, reachable in each)
 
 
+def unreached(rows: Iterable[Row | None]) -> int:
+    """How many the run never came to. What they could have covered is unknown, so `coverage` leaves them out."""
+    return sum(row.note == NOT_REACHED for row in rows if row)
+
+
 def gated(report: Report, percent: float | None) -> Report:
     """The report, failed unless this share of its rules, cells and features was reached. A shard can't be judged."""
     if percent is None or report.shard:
         return report
     (reached, reachable), shortfall = coverage(report.rows), ""
-    if percent and (missed := sum(row.note == NOT_REACHED for row in report.rows)):
+    if percent and (missed := unreached(report.rows)):
         shortfall = f"Coverage can't be held to {percent:g}%: the run didn't reach {missed} of its rows"
     elif 100 * reached < percent * reachable:
         shortfall = f"Coverage is {1000 * reached // reachable / 10}% ({reached}/{reachable}), under {percent:g}%"

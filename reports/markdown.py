@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from .changes import changes
-from .coverage import aligned, by_dtype, coverage, dtypes_in, excused, gaps, status, verdict
+from .coverage import aligned, by_dtype, coverage, dtypes_in, excused, gaps, status, unreached, verdict
 from .results import Cell, Counts, Finding, Report, Row
 from .text import counted, details, headline, name_of, one_line, printable, seeds_of, shard_of, titles
 
@@ -144,7 +144,7 @@ def _by_op(rows: list[Row], known: set[tuple[str, str]]) -> str:
 def _heat_map(rows: list[Row], known: set[tuple[str, str]]) -> list[str]:
     def mark(row: Row, layouts: dict[str, Cell] | None) -> str:
         if layouts is None:
-            return "·"
+            return "·" if row.cells else ""
         whole = sum(layouts.values(), Cell())
         text = SIGNS[state := status(whole, (row.suite, row.op) in known)]
         if state == "pass":
@@ -154,5 +154,6 @@ def _heat_map(rows: list[Row], known: set[tuple[str, str]]) -> list[str]:
 
     if rows[0].suite != "execute" or not (dtypes := dtypes_in(rows)):
         return []
-    lines = [[_escaped(row.op), *(mark(row, by_dtype(row).get(each)) for each in dtypes)] for row in rows if row.cells]
+    shown = [row for row in rows if row.cells or unreached([row])]
+    lines = [[_escaped(row.op), *(mark(row, by_dtype(row).get(each)) for each in dtypes)] for row in shown]
     return [_folded("By op and dtype", f"{_table(['op', *dtypes], lines)}\n\n{LEGEND}")]

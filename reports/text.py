@@ -54,9 +54,8 @@ def shard_of(report: Report) -> str:
 
 def headline(finding: Finding) -> str:
     rule = f" ({finding.rule})" if finding.rule else ""
-    return one_line(
-        f"[{finding.id}] {finding.op} {finding.suite}: {finding.kind}{rule}, {counted(finding.count, 'case')}"
-    )
+    place = finding.op if finding.op == finding.suite else f"{finding.op} {finding.suite}"
+    return one_line(f"[{finding.id}] {place}: {finding.kind}{rule}, {counted(finding.count, 'case')}")
 
 
 def conditions(finding: Finding) -> list[str]:

@@ -23,7 +23,7 @@ from nnconform.reports import html, junit, markdown, storage, terminal
 from nnconform.reports.changes import changes
 from nnconform.reports.drawing import picture
 from nnconform.reports.fault import Fault
-from nnconform.reports.results import Cell, Counts, Drawing, Finding, Implementation, Node, Report, Row
+from nnconform.reports.results import NOT_REACHED, Cell, Counts, Drawing, Finding, Implementation, Node, Report, Row
 from nnconform.reports.text import printable
 from nnconform.runner.commands.report import report as report_command
 
@@ -102,6 +102,14 @@ def test_what_was_not_run_is_untested_in_every_format():
     assert "| Addition | ✅ 40% |  | ⬜ |\n| Pad |  | · | · |" in markdown.render(report())
     assert ElementTree.fromstring(junit.render(report())).find(".//*[@name='Pad']/skipped") is not None
     assert next(line for line in terminal.render(report()).splitlines() if "Pad" in line).endswith("untested")
+
+
+def test_an_op_that_the_run_never_reached_is_untested_in_the_heat_maps():
+    cut_short = replace(report(), rows=[*report().rows, Row("execute", "Sub", note=NOT_REACHED)])
+    assert "| Sub |  |  |  |" in markdown.render(cut_short)
+    page = html.render(cut_short)
+    assert re.search(r'Sub</button>\s*<td colspan="3"><span><i class="untested"', page)
+    assert "execute coverage of the ops reached" in page
 
 
 def test_junit_fails_new_findings_skips_known_ones_and_errs_on_an_unfinished_run():
