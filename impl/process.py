@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import re
 import select
 import signal
 import socket
@@ -16,6 +17,8 @@ from .target import Target
 
 KEEPER = [sys.executable, "-P", "-m", keeper.__name__]
 LOG_BYTES, LOG_LINES = 4096, 8
+# The end of a Python crash's traceback is our own frames. They would crowd out the adapter's, and its last words.
+_HOST_FRAMES = re.compile(r'^  File ".*host\.py", line \d+ in (?:_answer|_execute_many)$[\s\S]*', re.MULTILINE)
 
 
 def _environment() -> dict[str, str]:
@@ -167,6 +170,7 @@ class Child:
     def log(self) -> str:
         """The last lines that it printed besides its answers."""
         text = (self._log + self._partial[-LOG_BYTES:]).decode(errors="replace")
+        text = _HOST_FRAMES.sub("", text)
         return "\n".join([line[:300] for line in text.splitlines() if line.strip()][-LOG_LINES:])
 
     def resident_bytes(self) -> int | None:
