@@ -8,11 +8,11 @@ import numpy as np
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import counts, dtype_in, same_dtype, same_shape
-from ..dtypes import BFLOAT16, FLOAT_INFO, QSYMM_S16, USUAL_DTYPES, Array
+from ..dtypes import BFLOAT16, FLOAT_INFO, USUAL_DTYPES, Array
 from ..operator import OUTPUT_SHAPES, Operator, input_shape
 from ..rules import rule, when
 from .binary import leaky
-from .unary import EXP_REACH, NON_NEGATIVE, RANGE_FEATURES, Function, absolute, applying, sqrt
+from .unary import EXP_REACH, NON_NEGATIVE, RANGE_FEATURES, Function, absolute, applying, sqrt, table_error
 
 
 class ActivationParams(Params, frozen=True):
@@ -38,11 +38,6 @@ class ActivationParams(Params, frozen=True):
 COEFFICIENTS = {"TanH": ("a", "b"), "Linear": ("a", "b"), "LeakyReLu": ("a",), "Elu": ("a",)}
 
 
-def _table_error(case: Case) -> float:
-    """16-bit kernels interpolate in a table, which costs them one more step of the usual output scale."""
-    return 2**-15 if case.inputs[0].dtype is QSYMM_S16 else 0.0
-
-
 def sigmoid(x: Array, case: Case, num: Arithmetic) -> Estimate:
     """Rational approximations are only accurate in absolute terms."""
     value = 1 / (1 + np.exp(-x))
@@ -50,7 +45,7 @@ def sigmoid(x: Array, case: Case, num: Arithmetic) -> Estimate:
     def error() -> Array:
         # One that declares 16-bit arithmetic may also round the exponential and the sum to BFloat16.
         is_narrow = case.inputs[0].dtype is BFLOAT16 and num.accuracy.accumulator == "Float16"
-        return 8 * num.roundoff + _table_error(case) + is_narrow * float(FLOAT_INFO[BFLOAT16].eps) * value
+        return 8 * num.roundoff + table_error(case) + is_narrow * float(FLOAT_INFO[BFLOAT16].eps) * value
 
     return Estimate(value, error, clamp=(0, 1))
 
@@ -59,7 +54,7 @@ def tanh(x: Array, case: Case, num: Arithmetic) -> Estimate:
     """The absolute part is for kernels that go through exp or sigmoid, and cancel near 0."""
     a, b = case.params.a, case.params.b
     value = a * np.tanh(b * x)
-    return Estimate(value, lambda: num.relative(32 * abs(value) + 4 * abs(a)) + abs(a) * _table_error(case))
+    return Estimate(value, lambda: num.relative(32 * abs(value) + 4 * abs(a)) + abs(a) * table_error(case))
 
 
 def linear(x: Array, case: Case, num: Arithmetic) -> Estimate:

@@ -109,7 +109,7 @@ def local_response(case: Case, num: Arithmetic) -> list[Estimate]:
         magnitude = abs(p.k) + abs(p.alpha) * sums
         if p.norm_channel_type == "Across":
             # A running sum adds one channel and takes one off, and carries the roundings of every earlier window.
-            magnitude = magnitude.cumsum(axes[0])
+            magnitude = np.where(sums < num.largest, magnitude, np.inf).cumsum(axes[0])
         base_error = abs(p.alpha) * num.sum_error(sums, terms) + num.relative(magnitude, 4) + terms * num.underflow
         # A power is often exp(beta * log(base)), which scales the logarithm's error.
         exponent = abs(p.beta * np.log(base))

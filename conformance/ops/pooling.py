@@ -124,8 +124,8 @@ def pooling_2d(case: Case, num: Arithmetic) -> list[Estimate]:
         return _pooled(np.add, values, rows, cols, p.data_layout)
 
     def mean_error(magnitude: Array) -> Array:
-        """Each term may underflow if it is divided before it is added."""
-        return num.sum_error(magnitude, terms) / area + terms * num.underflow
+        """Each term may underflow if it is divided before it is added, and so may a whole window's mean."""
+        return num.sum_error(magnitude, terms) / area + (terms + p.pool_height * p.pool_width / area) * num.underflow
 
     if p.pool_type == "Average":
         return [Estimate(total(x) / area, lambda: mean_error(total(abs(x))))]

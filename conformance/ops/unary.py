@@ -38,10 +38,19 @@ def negate(x: Array, case: Case, num: Arithmetic) -> Estimate:
     return Estimate(-x, sources=case.inputs)
 
 
+def table_error(case: Case) -> float:
+    """16-bit kernels interpolate in a table, which costs them one more step of the usual output scale."""
+    return 2**-15 if case.inputs[0].dtype is QSYMM_S16 else 0.0
+
+
 def exp(x: Array, case: Case, num: Arithmetic) -> Estimate:
     """Range reduction rounds the argument, so the relative error grows with it."""
     value = np.exp(x)
-    return Estimate(value, lambda: num.relative(value, 8 + 4 * np.minimum(abs(x), EXP_REACH)), clamp=NON_NEGATIVE)
+
+    def error() -> Array:
+        return num.relative(value, 8 + 4 * np.minimum(abs(x), EXP_REACH)) + value * table_error(case)
+
+    return Estimate(value, error, clamp=NON_NEGATIVE)
 
 
 def sqrt(x: Array, case: Case, num: Arithmetic) -> Estimate:
