@@ -24,6 +24,7 @@ from ...conformance.dtypes import (
     SIGNED64,
     DType,
 )
+from ...conformance.scalars import f32
 from ...conformance.tensor import Tensor
 from ..tflite import LOWERINGS, Model
 from ..tflite.elementwise import BUILTIN_OF
@@ -95,6 +96,7 @@ DATA_OPERAND = {"FILL": 1, "SPLIT": 1, "TRANSPOSE_CONV": 2}
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 # XNNPACK refuses a model in which input scale x weight scale / output scale reaches this.
 XNNPACK_MULTIPLIER = 256
+BIAS_SLACK = 0.02
 
 # From an operation's data, all its operands and its outputs: why it is declined, if it is.
 Limit = Callable[[Tensor, list[Tensor], list[Tensor]], str | None]
@@ -190,6 +192,12 @@ LIMITS: dict[str, Limit] = {
 }
 
 
+def _bias_scale_shows(x: Tensor, operands: list[Tensor], y: Tensor) -> bool:
+    """Under a very fine output scale, rounding the product to float32 is enough."""
+    product, has_bias = x.scales[0] * operands[1].scales[0], operands[-1].rank == 1
+    return has_bias and not operands[1].per_axis and abs(f32(product) - product) > BIAS_SLACK * y.scales[0]
+
+
 class Fit:
     """Which of the kernel sets can be asked to run a model. Each member is a reason why not, or None."""
 
@@ -219,4 +227,6 @@ class Fit:
             multiplier = x.scales[0] * max(operands[1].scales) / outputs[0].scales[0]
             if multiplier >= XNNPACK_MULTIPLIER * (1 - 2**-22) and x.dtype is not QSYMM_S16:
                 self.xnnpack = f"XNNPACK's {operator} needs a multiplier below {XNNPACK_MULTIPLIER}"
+            if (x.dtype is QASYMM_U8 or operator == "FULLY_CONNECTED") and _bias_scale_shows(x, operands, outputs[0]):
+                return f"needs the bias's scale within {BIAS_SLACK} output steps of the exact product"
         return LIMITS[operator](x, operands, outputs) if operator in LIMITS else None

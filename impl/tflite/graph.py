@@ -5,7 +5,7 @@ from functools import lru_cache
 from struct import pack
 from typing import Any, NamedTuple
 
-from ...conformance.dtypes import FLOATS, QUANTIZED, SIGNED32, DType
+from ...conformance.dtypes import FLOATS, QUANTIZED, SIGNED32, SIGNED64, DType
 from ...conformance.tensor import Shape, Tensor
 from .. import Unsupported
 from .flatbuffer import Part, blob, embedded, finished, numbers, table, vector
@@ -151,7 +151,7 @@ def _tensor(
     signature: Shape | None,
 ) -> Part:
     quantization = None
-    if dtype in QUANTIZED or (dtype is SIGNED32 and scales[0]):
+    if dtype in QUANTIZED or (dtype in (SIGNED32, SIGNED64) and scales[0]):
         quantization = table(None, None, numbers("f", scales), numbers("q", [offset] * len(scales)), None, None, axis)
     sizes = _integers(signature) if signature else None
     return table(_integers(shape), TENSOR_TYPES[dtype], buffer, None, quantization, variable, None, sizes, True)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from ...conformance.case import Case
-from ...conformance.dtypes import BOOLEAN, FLOAT32, FLOATS, INTEGER_RANGE, QASYMM_U8, QUANTIZED
+from ...conformance.dtypes import BOOLEAN, FLOAT32, FLOATS, INTEGER_RANGE, QASYMM_U8, QSYMM_S16, QUANTIZED, SIGNED64
 from ...conformance.ops.convolution import conv2d_windows, depthwise_windows
 from ...conformance.ops.nnapi_transpose_conv import nnapi_windows
 from ...conformance.ops.pooling import pool_windows, spans
@@ -59,7 +59,8 @@ def _bias(graph: Graph, case: Case, count: int) -> int:
         raise Unsupported("a bias's scale must be the input's times the weight's")
     scales = tuple(x.scales[0] * scale for scale in weight.scales) if x.dtype in QUANTIZED else (0.0,)
     values = case.constants["bias"].stored if case.params.bias_enabled else np.zeros(count)
-    return graph.constant(Tensor((count,), BIAS_DTYPES[x.dtype], scales, 0).holding(values))
+    dtype = SIGNED64 if weight.dtype is QSYMM_S16 else BIAS_DTYPES[x.dtype]
+    return graph.constant(Tensor((count,), dtype, scales, 0).holding(values))
 
 
 def _filters(case: Case) -> Tensor:
@@ -116,7 +117,8 @@ def fully_connected(graph: Graph, case: Case, x: int) -> int:
         weight = transposed(weight, (1, 0))
     if len(weight.scales) > 1 and weight.quant_dim:
         raise Unsupported("a weight's scales must run along the outputs")
-    bias = _bias(graph, case, y.shape[1]) if case.params.bias_enabled else ABSENT
+    # The bias's type is the accumulator's, and products of 16 by 16 bits need one of 64.
+    bias = _bias(graph, case, y.shape[1]) if case.params.bias_enabled or weight.dtype is QSYMM_S16 else ABSENT
     return graph.apply("FULLY_CONNECTED", [x, graph.constant(weight), bias], y, keepNumDims=False)
 
 
