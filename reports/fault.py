@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 from ..conformance.traits import SIZE_TRAITS, Traits, dtype_class
 
 Demand = frozenset[str] | int
+TWO_WAY_MODES = ({"False", "True"}, {"NCHW", "NHWC"})
 
 
 def term(name: str, value: str | int | Iterable[str]) -> str:
@@ -50,7 +51,7 @@ class Fault(Struct, frozen=True, order=True):
         other ways of being ill-formed that draw the same false rejection.
         """
         essence = dict(demands(self.when))
-        if isinstance(dtypes := essence.get("dtype"), frozenset):
+        if isinstance(dtypes := essence.pop("dtype", None), frozenset) and len(set(map(dtype_class, dtypes))) == 1:
             essence["dtype"] = frozenset(map(dtype_class, dtypes))
         if "elements" in essence:
             essence = {name: each for name, each in essence.items() if name == "elements" or name not in SIZE_TRAITS}
@@ -85,6 +86,6 @@ class Fault(Struct, frozen=True, order=True):
             a, b = ours[name], theirs[name]
             if isinstance(a, int) and isinstance(b, int):
                 terms.append(term(name, min(a, b)))
-            elif isinstance(a, frozenset) and isinstance(b, frozenset):
+            elif isinstance(a, frozenset) and isinstance(b, frozenset) and a | b not in TWO_WAY_MODES:
                 terms.append(term(name, a | b))
         return structs.replace(self, when=tuple(sorted(terms)))

@@ -112,6 +112,7 @@ class Suite(ABC):
             examined = self.examine(batch)
             outcomes += examined
             self._count(examined)
+            self.triage.take(batch, examined)
         return outcomes
 
     def _count(self, outcomes: list[Outcome]) -> None:
@@ -125,4 +126,3 @@ class Suite(ABC):
             counts.crash += failure.kind == "crash"
             counts.timeout += failure.kind == "timeout"
             counts.fail += failure.kind not in ("crash", "timeout")
-        self.triage.take(failures)

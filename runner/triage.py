@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,7 +19,8 @@ from ..reports.fault import Fault, term
 from ..reports.mermaid import mermaid
 from ..reports.results import Finding
 from .shrink import Shrinker
-from .trial import Failure, Trial, gist
+from .trial import Failure, Outcome, Trial, gist
+from .variants import joined, may_join
 
 if TYPE_CHECKING:
     from .suite import Suite
@@ -31,6 +33,8 @@ FLAKY_DEATHS = {"timeout": 3, "crash": 100, "error": 12}
 REPEATS = {"timeout": 2}
 DEFAULT_REPEATS = 10
 MAX_SHRINKS = 40
+# This many of a unit's outcomes are kept, to tell whether two faults are one.
+EVIDENCE = 1500
 # Text traits that aren't modes.
 LABELS = ("breaks", "edit", "says")
 
@@ -42,6 +46,7 @@ class Triage:
         self._known = [fault for fault in suite.settings.known if (fault.suite, fault.op) == place]
         self._found: dict[Fault, Finding] = {}
         self._pending: list[Failure] = []
+        self._evidence: list[tuple[Trial, Outcome]] = []
         self._shrinks = 0
         self.deters: list[Fault] = []
         self.exhausted = False
@@ -50,8 +55,11 @@ class Triage:
     def findings(self) -> list[Finding]:
         return list(self._found.values())
 
-    def take(self, failures: list[Failure]) -> None:
-        """One that ended the child is settled now, so that its like can be avoided. The rest wait for `settle`."""
+    def take(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
+        """A failure that ended the child is settled now, so that its like can be avoided. Others wait for `settle`."""
+        if len(self._evidence) < EVIDENCE:
+            self._evidence += [each for each in zip(trials, outcomes, strict=False) if each[1] != "unsupported"]
+        failures = [outcome for outcome in outcomes if type(outcome) is Failure]
         self._pending += failures
         if failures and failures[-1].ended_child:
             fault = self._settle_last()
@@ -71,6 +79,17 @@ class Triage:
         self._pending.sort(key=lambda each: (each.slight, bool(each.trial.edit), len(each.trial.wire)), reverse=True)
         while self._pending:
             self._settle_last()
+        self._join_variants()
+
+    def _join_variants(self) -> None:
+        new = [each for each in self.findings if not each.known and not {"flaky", "unshrunk"} & set(each.when)]
+        if not any(may_join(a.fault, b.fault) for a, b in combinations(new, 2)):
+            return
+        passes = [self._suite.traits(trial) for trial, outcome in self._evidence if outcome == "pass"]
+        failures = [(each.kind, each.rule, self._traits(each)) for _, each in self._evidence if type(each) is Failure]
+        for finding in new:
+            del self._found[finding.fault]
+        self._found |= {finding.fault: finding for finding in joined(new, self._known, passes, failures)}
 
     def abandon(self) -> None:
         """Record what is pending without asking the implementation any more."""

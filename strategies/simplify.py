@@ -13,6 +13,7 @@ from ..conformance.tensor import Layout, Shape, Tensor
 from .data import holding
 
 
+@np.errstate(all="ignore")
 def levels(tensor: Tensor) -> Array:
     """Stored values less the zero point."""
     return tensor.stored.astype(np.float64) - (tensor.offset if tensor.dtype in QUANTIZED else 0)

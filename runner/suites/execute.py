@@ -94,12 +94,13 @@ class Execute(OperatorSuite):
         if not self._is_declared(base.value):
             return []
         rng, fit = generator(self.unit.seed, self.op.name, index), base.picker.fits_outputs
-        trials = []
+        trials: dict[bytes, Trial] = {}  # Some ops have no data to vary.
         for turn in range(index * SIBLINGS, index * SIBLINGS + size):
             pattern = pattern_for(base.value, turn, self.session.greeting.non_finite)
             each = sibling(base.value, rng, pattern, self._accuracy, fit)
-            trials.append(Trial(each.case, encode(each.case), each, base, repeat=turn % REPEAT_EVERY == 0))
-        return trials
+            wire = encode(each.case)
+            trials[wire] = Trial(each.case, wire, each, base, repeat=turn % REPEAT_EVERY == 0)
+        return list(trials.values())
 
     def _is_declared(self, case: Case) -> bool:
         """The picker keeps to the declared ranks where the op leaves it a choice."""
@@ -112,6 +113,9 @@ class Execute(OperatorSuite):
         results: list[list[Outcome]] = [[next(outcomes) for _ in family] for family in families]
         for family, result in zip(families, results, strict=True):
             tally(self.row, family, result, [self._passes.get(id(trial)) for trial in family])
+            for trial, outcome in zip(family, result, strict=True):
+                if outcome == "pass":
+                    trial.expected.allowed = []  # Triage keeps the trial as evidence, and these arrays are its bulk.
         return results
 
     def trial_of(self, case: Case) -> Trial:
@@ -230,7 +234,7 @@ def _share_of(op: str) -> int:
     """More dtypes, modes and features need more cases."""
     record = OPERATORS[op]
     variety = len(record.features) + sum(len(values) - 1 for values in record.modes.values())
-    return min(max(len(record.dtypes), 3) * (50 + 9 * variety), 1400)
+    return min(max(len(record.dtypes) * (50 + 9 * variety), 500), 1400)
 
 
 def is_finite(case: Case) -> bool:
