@@ -44,7 +44,8 @@ class Summary:
         for number, (owner, by_place) in enumerate(sorted(self._results.items()), start=1):
             results = list(by_place.values())
             report = gated(combined([each.report for each in results]), results[0].fail_under)
-            self._problems += filter(None, [not report.new_findings and why_void(report)])
+            if not report.new_findings and (reason := why_void(report)):
+                self._problems.append(reason)
             if exitstatus == pytest.ExitCode.INTERRUPTED or session.shouldfail:
                 report = structs.replace(report, stopped="pytest stopped early")
             self._reports[owner] = report
