@@ -15,8 +15,9 @@ from .ledger import Ledger, Place
 from .settings import Settings, Unit
 from .workers import Result
 
-# Findings reach disk when their unit ends, so units are short.
-UNIT_SECONDS = 2.0
+# Findings reach disk when their unit ends, which most do in a second or two. A slow implementation's are cut off here,
+# late enough for it to get past the well-formed cases that a unit begins with.
+UNIT_SECONDS = 30.0
 # How many times the usual share of time goes to a row that is barely covered, or about to fail. Both are arbitrary.
 THIN_WEIGHT, NEAR_WEIGHT = 8, 3
 

@@ -113,7 +113,7 @@ def test_a_job_that_is_ended_leaves_its_findings_and_no_child(ending, jobs, stop
     job = psutil.Popen([sys.executable, "-c", main, *words, "--json", "r.json"], stdout=subprocess.DEVNULL)
     try:
         deadline = time.time() + 120
-        while not Path("r.json").exists() and job.poll() is None and time.time() < deadline:
+        while not has_finding("r.json") and job.poll() is None and time.time() < deadline:
             time.sleep(0.02)
         children = job.children(recursive=True)
         getattr(job, ending)()
@@ -129,6 +129,10 @@ def test_a_job_that_is_ended_leaves_its_findings_and_no_child(ending, jobs, stop
     assert stopped in report.stopped
     assert [finding.rule for finding in report.findings] == ["input1.rank"]
     assert [finding.id for finding in saved.Saved(report).findings()] == ids(report)
+
+
+def has_finding(path):
+    return Path(path).exists() and storage.load(path).findings
 
 
 def is_alive(process):
