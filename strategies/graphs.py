@@ -12,7 +12,7 @@ from ..conformance.planner.scenario import DEFAULT_LOOP_MS, Device, Fault, Featu
 from ..conformance.tensor import Tensor
 from .graphs_builder import DATA_LIMIT, Palette, Scope, Shared, Value, filled
 from .graphs_control import branch, loop
-from .graphs_moves import ANY_SHAPE, KEEPING_SHAPE, copy
+from .graphs_moves import ANY_SHAPE, KEEPING_SHAPE, compress, copy, folded
 from .picker import Picker, drawn
 
 MAX_OPERATIONS = 40
@@ -106,7 +106,8 @@ def _main_graph(scope: Scope, size: int) -> Graph:
     first = _new_input(scope, None)
     if shared.pick.chance("second_input"):
         _new_input(scope, first)
-    moves = (*ANY_SHAPE, *(branch,) * 3 * (IF in shared.traits), *(loop,) * 4 * (WHILE in shared.traits))
+    extras = ((branch, IF, 3), (loop, WHILE, 4), (compress, COMPRESS, 6), (folded, "loose-ends", 3))
+    moves = (*ANY_SHAPE, *(move for move, trait, weight in extras if trait in shared.traits for _ in range(weight)))
     for index in range(size):
         if len(scope.operations) >= size:
             break

@@ -141,16 +141,17 @@ def split(scope: Scope, x: Value) -> Value | None:
 
 
 def compress(scope: Scope, x: Value) -> Value | None:
-    if x.varies or COMPRESS not in scope.shared.traits:
+    if x.varies:
         return None
-    mask = scope.fed(Tensor.of((x.rows,), BOOLEAN), lambda rng, run: flags((x.rows,), rng))
+    nothing = Tensor.of((x.rows,), BOOLEAN).holding([0] * x.rows)
+    mask = scope.fed(nothing.shaped((x.rows,)), lambda rng, run: flags((x.rows,), rng) if rng.randrange(5) else nothing)
     like = replace(x, rows=(x.rows + 1) // 2, varies=scope.shared.name("rows"), may_be_empty=True)
     return scope.emit(COMPRESS, [x.name, mask], like)
 
 
 def folded(scope: Scope, x: Value) -> Value | None:
     """An operation that reads only constants."""
-    if x.varies or "loose-ends" not in scope.shared.traits:
+    if x.varies:
         return None
     name = scope.constant(filled(x.kind, (x.rows, x.cols), scope.rng()))
     return copy(scope, replace(x, name=name, bound=DATA_LIMIT))
@@ -163,5 +164,5 @@ KEEPING_SHAPE: tuple[Move, ...] = (
 )
 ANY_SHAPE: tuple[Move, ...] = (
     *KEEPING_SHAPE,
-    *(fully_connected, convert, convert, transpose, concat, split, convolution, compress, compress, compress, folded),
+    *(fully_connected, convert, convert, transpose, concat, split, convolution),
 )
