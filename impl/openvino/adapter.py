@@ -43,10 +43,13 @@ class OpenVino:
     version = ov.__version__.partition("-")[0]
     ops = tuple(EMITTERS)
     partial = ("Concat", *weighted.EMITTERS)
-    # A case costs several times what it does elsewhere. Most go to the kernels with windows, and fewest to copies.
+    # A case costs several times what it does elsewhere. Ops of many modes get the most, and the fewest go to copies
+    # and to ops composed of many nodes.
     effort = (
-        dict.fromkeys(EMITTERS, 0.25) | dict.fromkeys(moves.EMITTERS, 0.12) | dict.fromkeys(lstm.EMITTERS, 0.12)
-    ) | {"Activation": 0.6, "Pooling2d": 1.0, "DetectionPostProcess": 0.12}
+        dict.fromkeys(EMITTERS, 0.25)
+        | dict.fromkeys([*moves.EMITTERS, *lstm.EMITTERS, "DetectionPostProcess"], 0.12)
+        | {"Activation": 0.6, "ElementwiseUnary": 1.0, "Pooling2d": 1.0}
+    )
 
     def __init__(self, device: str = "CPU") -> None:
         self._core, self._device = ov.Core(), device.upper()

@@ -80,6 +80,9 @@ def arguments(case: Case, rng: Generator, pattern: str) -> Case:
     x, function = case.inputs[0], _function_of(case)
     if function in ("Sqrt", "Rsqrt") and pattern not in SIGNED_PATTERNS:
         return INPUT.put(case, holding(x, abs(x.stored.astype(np.float32) - x.offset) + x.offset))
+    if function == "Exp" and x.dtype in FLOATS and pattern in ("clustered", "ties"):
+        # The last binade before overflow, where a power of two built from its exponent bits overflows early.
+        return INPUT.put(case, x.holding(np.log(float(FLOAT_INFO[x.dtype].max)) - rng.random(x.shape) * np.log(2)))
     if function in WITH_TAILS and x.dtype in FLOATS and pattern in STRETCHED_PATTERNS:
         stretch = np.exp2(np.maximum(rng.random(x.shape) * 12 - 6, 0))  # Half stay, and the rest grow up to 64 times.
         return INPUT.put(case, x.holding(x.stored.astype(np.float64) * stretch))
