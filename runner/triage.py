@@ -82,7 +82,8 @@ class Triage:
         self._join_variants()
 
     def _join_variants(self) -> None:
-        new = [each for each in self.findings if not each.known and not {"flaky", "unshrunk"} & set(each.when)]
+        found = self._found.values()
+        new = [each for each in found if not each.known and not {"flaky", "unshrunk"} & set(each.when)]
         if not any(may_join(a.fault, b.fault) for a, b in combinations(new, 2)):
             return
         passes = [self._suite.traits(trial) for trial, outcome in self._evidence if outcome == "pass"]

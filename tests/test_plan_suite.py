@@ -100,7 +100,8 @@ def test_a_program_that_talks_nonsense_gets_a_finding(tmp_path, says, kind, rule
     settings = settings_for(f"exec:{sys.executable} -S {tmp_path / 'planner.py'}")
     with settings.session() as session:
         suite = Plan(Unit("plan", "plan", 0, 0, 1), session, settings)
-        suite.triage.take = (failures := []).extend
+        failures = []
+        suite.triage.take = lambda trials, outcomes: failures.extend(outcomes)
         suite.explore()
         with pytest.raises(UsageError, match="can't be read"):
             suite.trial_of({"op": "Addition"})

@@ -57,11 +57,14 @@ class OperatorTriage(Triage):
         answer = self._plan.session.ask("execute", [trial.wire])[0]
         return answer.status == "ok" and isinstance(found := compared(trial, answer), Comparison) and found.share > 0
 
-    def take(self, failures: list[Failure]) -> None:
-        for failure in failures:
-            if failure.kind == OPERATORS_FAULT:
-                self._report(failure.trial)
-        super().take([failure for failure in failures if failure.kind != OPERATORS_FAULT])
+    def take(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
+        own: list[Outcome] = []
+        for outcome in outcomes:
+            if isinstance(outcome, Failure) and outcome.kind == OPERATORS_FAULT:
+                self._report(outcome.trial)
+                outcome = "unsupported"  # It tells nothing about graphs.
+            own.append(outcome)
+        super().take(trials, own)
 
     def _report(self, trial: Trial) -> None:
         suite = self._suite_for(trial.case.op)
