@@ -1,11 +1,13 @@
 """Vectors for `generate`: what the suites would send, taken down instead of sent."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from itertools import groupby
 from types import SimpleNamespace
 from typing import cast
 
 import numpy as np
+from msgspec import structs
 
 from ..conformance import golden
 from ..conformance.arithmetic import Accuracy
@@ -40,7 +42,8 @@ def _trials(unit: Unit, settings: Settings, greeting: Greeting) -> list[Trial]:
     taken: list[Trial] = []
 
     def examine(trials: list[Trial]) -> list[Outcome]:
-        taken.extend(trials)
+        # Copies, since the suite drops the intervals of a trial once it has passed.
+        taken.extend(structs.replace(trial, expected=copy(trial.expected)) for trial in trials)
         return ["pass"] * len(trials)
 
     # With nothing sent and nothing failing, a suite wants only the greeting of its session.
