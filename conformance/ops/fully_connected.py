@@ -4,7 +4,7 @@ from math import prod
 
 from ..case import BIAS, INPUT, OUTPUT, WEIGHT, Case, Params
 from ..checks import counts, dtype_in, present, rank
-from ..dtypes import FLOATS, QUANTIZED_8, USUAL_DTYPES
+from ..dtypes import FLOATS, QSYMM_S16, QUANTIZED_8, USUAL_DTYPES
 from ..operator import Operator
 from ..rules import rule, when
 from .weighted_sum import Layer, kernel_of
@@ -85,5 +85,6 @@ FULLY_CONNECTED = Operator(
         **WEIGHT_FEATURES,
         "batches": lambda case: case.inputs[0].shape[0] > 1,
         "long-sum": lambda case: _terms(case) > LONG_SUM,
+        "16-bit-weights": lambda case: case.constants["weight"].dtype is QSYMM_S16,
     },
 )

@@ -196,7 +196,7 @@ def fully_connected(pick: Picker, dtype: DType) -> Case:
     params = FullyConnectedParams(_bias_enabled(pick), pick.flag("transpose_weight_matrix"))
     shape, axis = ((units, prod(inner)), 0) if params.transpose_weight_matrix else ((prod(inner), units), 1)
     # Most runtimes take 16-bit inputs only with 8-bit weights.
-    narrow = dtype is QSYMM_S16 and pick.one_of("weight.bits", (16, 8), among=(0, 1, 1, 1)) == 8
+    narrow = dtype is QSYMM_S16 and pick.one_of("weight.bits", (8, 16), among=(0, 0, 0, 1)) == 8
     weight = weights_for(pick, QSYMM_S8 if narrow else dtype, shape, axis)
     return _layer_case(FULLY_CONNECTED, pick, x, weight, units, params)
 
