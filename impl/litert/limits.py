@@ -29,6 +29,7 @@ from ...conformance.tensor import Tensor
 from ..tflite import LOWERINGS, Model
 from ..tflite.elementwise import BUILTIN_OF
 from ..tflite.graph import ABSENT
+from ..tflite.schema import Fused, Options
 
 F32, F16, BF16, I32, I64 = ({dtype} for dtype in (FLOAT32, FLOAT16, BFLOAT16, SIGNED32, SIGNED64))
 U8, I8, I16, BOOL = {QASYMM_U8}, {QASYMM_S8, QSYMM_S8, PER_AXIS_S8}, {QSYMM_S16}, {BOOLEAN}
@@ -97,6 +98,7 @@ WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 # XNNPACK refuses a model in which input scale x weight scale / output scale reaches this.
 XNNPACK_MULTIPLIER = 256
 BIAS_SLACK = 0.02
+FUSED_TOPS: dict[int, int] = {Fused.RELU_N1_TO_1: 1, Fused.RELU6: 6}
 
 # From an operation's data, all its operands and its outputs: why it is declined, if it is.
 Limit = Callable[[Tensor, list[Tensor], list[Tensor]], str | None]
@@ -198,6 +200,12 @@ def _bias_scale_shows(x: Tensor, operands: list[Tensor], y: Tensor) -> bool:
     return has_bias and not operands[1].per_axis and abs(f32(product) - product) > BIAS_SLACK * y.scales[0]
 
 
+def _fused_problem(options: Options, y: Tensor) -> str | None:
+    top = FUSED_TOPS.get(dict(options).get("fusedActivationFunction", Fused.NONE), 0)
+    too_fine = y.dtype in QUANTIZED and top >= (2**31 - 256) * y.scales[0]
+    return "needs its activation's limits to fit 32 bits" if too_fine else None
+
+
 class Fit:
     """Which of the kernel sets can be asked to run a model. Each member is a reason why not, or None."""
 
@@ -209,9 +217,10 @@ class Fit:
             tensors = dict(enumerate(graph.tensors))
             if graph is model.main:
                 tensors.update(zip(graph.inputs, inputs, strict=True))
-            for operator, reads, writes, *_ in graph.operations:
+            for operator, reads, writes, options, _ in graph.operations:
                 operands = [tensors[x] for x in reads if x != ABSENT]
-                if problem := self._problem(operator, operands, [tensors[y] for y in writes]):
+                outputs = [tensors[y] for y in writes]
+                if problem := self._problem(operator, operands, outputs) or _fused_problem(options, outputs[0]):
                     self.all = f"{operator} {problem}"
                     return
 
