@@ -48,12 +48,14 @@ def corners(bases: Bases) -> list[Built[Case]]:
     Bases that draws reach too seldom to count on.
 
     The simplest has the boundaries that sizes of 1 make. The others have the highest rank. One has every other choice
-    at its least. The rest have every option on and every axis the last, but for one mode each: a dtype, or one off.
+    at its least. The rest have every option on and every axis the last: one with five of everything, and with four,
+    one for each dtype and for each mode that can be off.
     """
     full = _corner(bases, {}, MAX_RANK - 1)
     modes = [{name: Choice(0)} for name, choice in full.recipe.items() if choice.is_mode and name != "dtype"]
     modes += [{"dtype": Choice(index)} for index in range(len(bases.dtypes))]
-    return [bases.rebuild({}), _corner(bases, modes[-1], 0), *(_corner(bases, mode, MAX_RANK - 1) for mode in modes)]
+    ends = [_corner(bases, modes[-1], value) for value in (0, MAX_RANK)]
+    return [bases.rebuild({}), *ends, *(_corner(bases, mode, MAX_RANK - 1) for mode in modes)]
 
 
 def _corner(bases: Bases, given: Recipe, value: int) -> Built[Case]:
@@ -87,4 +89,4 @@ def _facts(case: Case) -> set[object]:
         # A loop over axes or parts is longest at the highest rank, with the axis at either end.
         axes = [value for name, value in case.params.items() if name.endswith("axis") and type(value) is int]
         sizes += [("axis", axis, x.rank) for axis in axes if x.rank >= MAX_RANK - 1 and axis in (0, MAX_RANK - 1)]
-    return {*modes.items(), *case.constants, min(len(case.tensors), MAX_RANK), *sizes, *combinations(switches, 2)}
+    return {*modes.items(), *case.constants, min(len(case.tensors), MAX_RANK + 1), *sizes, *combinations(switches, 2)}

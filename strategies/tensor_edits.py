@@ -58,6 +58,7 @@ def _shapes_near(shape: Shape) -> Iterator[tuple[str, Shape]]:
     yield ".shape gains a first 1", (1, *shape)
     yield ".shape gains a last 2", (*shape, 2)
     yield ".shape gains a first 0", (0, *shape)
+    yield ".shape gains a first 2", (2, *shape)
     yield ".shape filled to rank 5", (*shape, *(1,) * (MAX_RANK - len(shape)))
     yield ".shape loses its last", shape[:-1]
     yield ".shape loses its first", shape[1:]

@@ -230,6 +230,14 @@ def lstm_edits(sizes_of: SizesOf, case: Case) -> Edits:
             yield f"{slot.name} has a scale for each column", slot.put(case, per_axis)
     empty = [tuple(x.shaped((0, x.shape[1])) for x in side) for side in (case.inputs, case.outputs)]
     yield "batch of 0", structs.replace(case, inputs=empty[0], outputs=empty[1])
+    # A batch that is 2^31 too large hides in a count with an even size, and shows in one with an odd size.
+    for parities in ((1, 1, 2, 2), (1, 2, 1, 1)):
+        small = _resized(case, parities)
+        for slot, x in zip(small.slots(), small.inputs, strict=False):
+            yield (
+                f"{slot.name}.shape[0] + 2^31, in sizes {parities}",
+                slot.put(small, x.shaped((1 + 2**31, x.shape[1]))),
+            )
     if "cifg_enabled" in case.params:
         batch, inputs, units, outputs = sizes = sizes_of(case)
         yield from _optional_parts(case, sizes)
