@@ -1,6 +1,7 @@
 """Operators on two inputs that give Booleans."""
 
 from collections.abc import Callable
+from math import frexp
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..checks import broadcast, counts, dtype_in, same_dtype
 from ..dtypes import ALL_DTYPES, BOOLEAN, QUANTIZED, Array
 from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator
 from .binary import BROADCAST_FEATURES, broadcast_shapes
+from .reduction import offset_magnitude
 
 
 class ComparisonParams(Params, frozen=True):
@@ -38,6 +40,11 @@ def relate(holds: Callable[[Array, Array], Array], case: Case, num: Arithmetic) 
         # Two different bytes that are both true may be compared as they are stored.
         truth = holds(a != 0, b != 0)
         return Estimate(truth, free=lambda: truth != value)
+    if case.inputs[0].dtype in QUANTIZED and not case.inputs[0].quantized_like(case.inputs[1]):
+        # Decoding as q * scale - offset * scale can also part equal values, unless those products are exact.
+        offsets = sum(offset_magnitude(x) for x in case.inputs if frexp(x.scales[0])[0] != 0.5)
+        if offsets:
+            return Estimate(value, free=lambda: abs(a - b) <= num.relative(abs(a) + offsets, 4))
     if case.inputs[0].dtype in QUANTIZED:
         # Decoding in float32 can make close values equal, but never changes their order.
         return Estimate(value, free=lambda: (abs(a - b) <= num.relative(a, 4)) & (value != holds(a, a)))

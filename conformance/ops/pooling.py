@@ -167,6 +167,7 @@ POOLING_2D = Operator(
     features={
         **window_features(pool_windows),
         "overhang": _overhangs,
+        "requantizing": lambda case: not case.outputs[0].quantized_like(case.inputs[0]),
         "dropped-window": _drops_last_window,
         "zero-strides": lambda case: not case.params.stride_x,
         "large-window": lambda case: case.params.pool_height * case.params.pool_width > 256,
