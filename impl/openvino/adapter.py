@@ -19,7 +19,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 try:
     import openvino as ov
 
-    from ..onnx import lstm, moves, weighted
+    from ..onnx import lstm, moves
     from ..onnx.lowering import EMITTERS, Model, dtypes_by_op
 except ImportError as error:
     raise not_installed(error, "openvino") from None
@@ -42,7 +42,7 @@ class OpenVino:
     name = "openvino"
     version = ov.__version__.partition("-")[0]
     ops = tuple(EMITTERS)
-    partial = ("Concat", *weighted.EMITTERS)
+    partial = ("Concat", *saturation.OPS)
     # A case costs several times what it does elsewhere. Ops of many modes get the most, and the fewest go to copies
     # and to ops composed of many nodes.
     effort = (
@@ -75,7 +75,7 @@ class OpenVino:
 
     def _lowered(self, case: Case) -> Model:
         require_runnable(case)
-        if case.op in weighted.EMITTERS and saturation.is_possible(case) and self._saturates:
+        if saturation.is_possible(case) and self._saturates:
             raise Unsupported("without VNNI, sums of 8-bit products this large saturate at 16 bits, as documented")
         return Model(case)
 

@@ -10,7 +10,11 @@ from ...conformance.case import Case
 from ...conformance.codec import case_from
 from ...conformance.dtypes import INTEGER_RANGE, QASYMM_U8, QUANTIZED_8, Array
 
-INT16_MAX = 2**15 - 1
+OPS = (
+    *("Convolution2d", "DepthwiseConvolution2d", "TransposeConvolution2d", "NnapiTransposeConv2d"),
+    *("FullyConnected", "QLstm", "QuantizedLstm"),
+)
+UINT8_MAX, INT16_MAX = 2**8 - 1, 2**15 - 1
 PROBE = case_from(
     {
         "op": "Convolution2d",
@@ -28,9 +32,12 @@ def shown_by(result: Array) -> bool:
 
 def is_possible(case: Case) -> bool:
     """Kernels shift a signed input to unsigned, and an unsigned weight to signed. Padding may be the zero point."""
-    x, weight = case.inputs[0], case.constants["weight"]
-    if x.dtype not in QUANTIZED_8:
+    x = case.inputs[0]
+    if case.op not in OPS or x.dtype not in QUANTIZED_8:
         return False
     largest = int(x.stored.max(initial=x.offset)) - INTEGER_RANGE[x.dtype][0]
-    sizes = abs(weight.stored.astype(np.int32) - 128 * (weight.dtype is QASYMM_U8))
-    return largest * int(np.sort(sizes, axis=None)[-2:].sum()) > INT16_MAX
+    if len(case.inputs) > 1:  # An LSTM also multiplies its states, one of which it computes.
+        largest = UINT8_MAX
+    weights = (each for each in case.constants.values() if each.dtype in QUANTIZED_8)
+    sizes = np.concatenate([abs(w.stored.ravel().astype(np.int32) - 128 * (w.dtype is QASYMM_U8)) for w in weights])
+    return largest * int(np.sort(sizes)[-2:].sum()) > INT16_MAX
