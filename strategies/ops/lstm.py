@@ -280,8 +280,11 @@ def scratch_edits(case: Case) -> Edits:
 def hidden_state_edits(case: Case) -> Edits:
     yield from lstm_edits(q_lstm_sizes, case)
     p: QLstmParams = case.params
-    other = case.with_params(hidden_state_scale=p.hidden_state_scale * 2)
-    yield "hidden scale and zero point differ", other.with_params(hidden_state_zero_point=p.hidden_state_zero_point ^ 1)
+    for factor, step in product((2, 0.5), (1, -1)):
+        other = case.with_params(
+            hidden_state_scale=p.hidden_state_scale * factor, hidden_state_zero_point=p.hidden_state_zero_point + step
+        )
+        yield f"hidden scale times {factor}, and zero point {step:+}", other
 
 
 def fixed_quantization_edits(case: Case) -> Edits:
