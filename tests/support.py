@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from nnconform.conformance import case_from
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
+NNCONFORM = [sys.executable, "-P", "-c", "from nnconform.runner.cli import main; main()"]
 
 
 def shared(path):
@@ -29,3 +31,7 @@ def _records(path):
 
 def recorded(path, op):
     return [case_from(line) for name, line in _records(path) if name == op]
+
+
+def adapter(name):
+    return f"{ROOT / 'tests' / 'adapters.py'}:{name}"

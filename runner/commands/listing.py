@@ -6,14 +6,15 @@ from . import options
 
 
 @click.command("list")
-@click.argument("what", type=click.Choice(["ops", "rules", "implementations", "faults"]), default="ops")
+@click.argument("what", type=click.Choice(["ops", "params", "rules", "implementations", "faults"]), default="ops")
 @click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator's.")
 @options.contract
 def listing(what: str, ops: tuple[str, ...], contract: str | None) -> int:
-    """List operators, rules, implementations, or the reference's faults."""
+    """List operators, their params or rules, implementations, or the reference's faults."""
     from tabulate import tabulate
 
     from ...conformance import contracts
+    from ...conformance.codec import encode
     from ...conformance.ops import OPERATORS, operator
     from ...conformance.planner.invariants import INVARIANTS
     from ...impl.reference.faults import FAULTS
@@ -30,6 +31,13 @@ def listing(what: str, ops: tuple[str, ...], contract: str | None) -> int:
             [op.name, len(rules.rules(op.name)), "yes" if op.kernel else "validate-only", " ".join(op.dtypes)]
             for op in chosen
         ]
+    elif what == "params":
+        headers, rows = ["op", "name", "default", "values"], []
+        for op in chosen:
+            for name, default in op.params().items():
+                values = " ".join(value for value in op.modes.get(name, ()) if isinstance(value, str))
+                rows.append([op.name, name, encode(default).decode(), values])
+            rows += [[op.name, name, "absent", "a constant tensor"] for name in op.constants]
     elif what == "rules":
         headers = ["op", "rule", "else", "fires", "what must hold"]
         rows = [[op.name, r.name, r.verdict, r.fires, r.about] for op in chosen for r in rules.rules(op.name)]
@@ -40,5 +48,5 @@ def listing(what: str, ops: tuple[str, ...], contract: str | None) -> int:
         rows += [[name, "plan", bug.__doc__] for name, bug in PLAN_FAULTS.items() if plan]
     else:
         headers, rows = ["name", "adapter"], sorted(registered().items())
-    click.echo(printable(tabulate(rows, headers)))
+    click.echo(printable(tabulate(rows, headers, disable_numparse=True)))
     return 0
