@@ -1,7 +1,7 @@
 """Playing the caller's part in a scenario, for a Python planner."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -35,16 +35,24 @@ def call_over(source: io.RawIOBase, sink: io.BufferedWriter, call: Call) -> Repl
     return _decode_reply(line)
 
 
-def account_of(adapter: Any, scenario: Scenario, link: Link) -> Account:
+def account_of(adapter: Any, scenario: Scenario, link: Link) -> Account | dict[str, Account]:
+    """A whole graph has an account for each variant, if the adapter's plan names several."""
     try:
         if scenario.devices:
             return Caller(adapter, scenario, link).account()
-        graph, run_graph = scenario.graph, adapter.plan(scenario.graph)
-        return Account(OK, [_ran(graph, run_graph([run.inputs[x] for x in graph.inputs])) for run in scenario.runs])
+        planned = adapter.plan(scenario.graph)
+        if isinstance(planned, Mapping) and planned:
+            return {variant: _whole(scenario, run_graph) for variant, run_graph in planned.items()}
+        return _whole(scenario, planned)
     except Failed as failure:
         return Account(failure.status)
     except Aborted:
         return Account("OP_FAILED")
+
+
+def _whole(scenario: Scenario, run_graph: Any) -> Account:
+    graph = scenario.graph
+    return Account(OK, [_ran(graph, run_graph([run.inputs[x] for x in graph.inputs])) for run in scenario.runs])
 
 
 def _ran(graph: Graph, results: Any) -> Ran:

@@ -2,8 +2,10 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from typing import TypeVar
 
+from ...conformance import planner
 from ...conformance.arithmetic import Accuracy
 from ...conformance.case import Case
 from ...conformance.dtypes import BOOLEAN, Array
@@ -12,6 +14,8 @@ from ...conformance.tensor import Tensor
 from .. import Unsupported
 from ..adapting import chosen, not_installed, require_runnable
 from ..tflite import LOWERINGS, Graph, Model, model_of
+from ..tflite.whole import model_of_graph
+from ..whole import GRAPH_FEATURES
 from .limits import Fit, op_dtypes
 
 try:
@@ -20,25 +24,39 @@ try:
 except ImportError as error:
     raise not_installed(error, "litert") from None
 
-Run = Callable[[OpResolverType], list[Array]]
+T = TypeVar("T")
+Run = Callable[[OpResolverType], T]
 
 
 # These are functions so that the traceback in the log of a crash names the kernels that were running.
-def reference_kernels(run: Run) -> list[Array]:
+def reference_kernels(run: Run[T]) -> T:
     return run(OpResolverType.BUILTIN_REF)
 
 
-def optimized_kernels(run: Run) -> list[Array]:
+def optimized_kernels(run: Run[T]) -> T:
     return run(OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
 
 
-def xnnpack_kernels(run: Run) -> list[Array]:
+def xnnpack_kernels(run: Run[T]) -> T:
     return run(OpResolverType.BUILTIN)
 
 
 # Each set falls back on the one before, so the first that is wrong is where a defect lies.
 KERNEL_SETS = {"reference": reference_kernels, "optimized": optimized_kernels, "xnnpack": xnnpack_kernels}
 KERNELS = {**{name: (name,) for name in KERNEL_SETS}, "all": tuple(KERNEL_SETS)}
+
+
+def kernel_sets(kernels: str, delegate: str) -> Sequence[str]:
+    """What a delegate leaves runs on the chosen kernels. XNNPACK would only add its own findings."""
+    return chosen("kernels", kernels or ("optimized" if delegate else "all"), KERNELS)
+
+
+def fitting(wanted: Sequence[str], fit: Fit) -> list[str]:
+    """The kernel sets that take a model. There is at least one."""
+    taking = [kernels for kernels in wanted if not (fit.xnnpack if kernels == "xnnpack" else fit.builtin)]
+    if fit.all or not taking:
+        raise Unsupported(fit.all or fit.builtin or fit.xnnpack)
+    return taking
 
 
 def _loaded(library: str) -> Delegate:
@@ -57,10 +75,11 @@ class LiteRT:
     version = __version__
     ops = partial = tuple(LOWERINGS)
     accuracy = Accuracy(accumulator="Float16")
+    planning = "whole"
+    graph_features = GRAPH_FEATURES
 
     def __init__(self, kernels: str = "", delegate: str = "") -> None:
-        # What a delegate leaves runs on the chosen kernels. XNNPACK would only add its own findings.
-        self._kernel_sets = chosen("kernels", kernels or ("optimized" if delegate else "all"), KERNELS)
+        self._kernel_sets = kernel_sets(kernels, delegate)
         self._prefix = "delegate+" if delegate else ""
         self.dtypes = op_dtypes(with_xnnpack="xnnpack" in self._kernel_sets)
         self._delegates = [_loaded(delegate)] if delegate else []
@@ -72,12 +91,12 @@ class LiteRT:
     def run(self, model: Model, inputs: Sequence[Tensor]) -> dict[str, list[Array]]:
         """The main graph's outputs from each kernel set that takes the model."""
         fit = Fit(model, inputs)
-        if fit.all:
-            raise Unsupported(fit.all)
-        run, results = partial(self._invoke, model.serialized(), model.main, inputs), {}
-        for kernels in self._kernel_sets:
-            if fit.xnnpack if kernels == "xnnpack" else fit.builtin:
-                continue
+        taking, content, results = fitting(self._kernel_sets, fit), model.serialized(), {}
+
+        def run(resolver: OpResolverType) -> list[Array]:
+            return _invoke(self._interpreter(content, resolver), model.main, inputs)
+
+        for kernels in taking:
             try:
                 results[self._prefix + kernels] = KERNEL_SETS[kernels](run)
             except RuntimeError as error:
@@ -87,18 +106,37 @@ class LiteRT:
             raise Unsupported(fit.builtin or fit.xnnpack)
         return results
 
-    def _invoke(self, content: bytes, graph: Graph, inputs: Sequence[Tensor], resolver: OpResolverType) -> list[Array]:
-        interpreter = Interpreter(
+    def plan(self, graph: planner.Graph) -> dict[str, Callable[[Sequence[Tensor]], list[Array]]]:
+        """Each kernel set keeps one interpreter for all runs."""
+        model = model_of_graph(graph)
+        fit, content = Fit(model, [model.main.tensors[x] for x in model.main.inputs]), model.serialized()
+        if fit.builtin:
+            raise Unsupported(fit.builtin)
+        interpreter_for = cache(partial(self._interpreter, content))
+
+        def run(kernels: str, inputs: Sequence[Tensor]) -> list[Array]:
+            try:
+                return KERNEL_SETS[kernels](lambda resolver: _invoke(interpreter_for(resolver), model.main, inputs))
+            except RuntimeError as error:
+                raise RuntimeError(f"{kernels} kernels: {error}") from None
+
+        return {self._prefix + kernels: partial(run, kernels) for kernels in fitting(self._kernel_sets, fit)}
+
+    def _interpreter(self, content: bytes, resolver: OpResolverType) -> Interpreter:
+        return Interpreter(
             model_content=content,
             experimental_delegates=self._delegates,
             num_threads=1,
             experimental_op_resolver_type=resolver,
         )
-        for index, x in zip(graph.inputs, inputs, strict=True):
-            if x.shape != graph.tensors[index].shape:
-                interpreter.resize_tensor_input(index, x.shape)
-        interpreter.allocate_tensors()
-        for index, x in zip(graph.inputs, inputs, strict=True):
-            interpreter.set_tensor(index, x.stored.astype(bool) if x.dtype is BOOLEAN else x.stored)
-        interpreter.invoke()
-        return [interpreter.get_tensor(index) for index in graph.outputs]
+
+
+def _invoke(interpreter: Interpreter, graph: Graph, inputs: Sequence[Tensor]) -> list[Array]:
+    for index, x in zip(graph.inputs, inputs, strict=True):
+        if index in graph.signatures:
+            interpreter.resize_tensor_input(index, x.shape)
+    interpreter.allocate_tensors()
+    for index, x in zip(graph.inputs, inputs, strict=True):
+        interpreter.set_tensor(index, x.stored.astype(bool) if x.dtype is BOOLEAN else x.stored)
+    interpreter.invoke()
+    return [interpreter.get_tensor(index) for index in graph.outputs]

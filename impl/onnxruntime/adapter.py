@@ -2,22 +2,27 @@
 
 import ctypes
 import os
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
 
+from ...conformance import planner
 from ...conformance.case import Case
-from ...conformance.dtypes import Array
+from ...conformance.dtypes import STORAGE, Array
+from ...conformance.tensor import Tensor
 from .. import Unsupported
 from ..adapting import chosen, not_installed, require_runnable
+from ..whole import GRAPH_FEATURES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 try:
     import onnxruntime as ort
     from onnx import helper
 
-    from ..onnx.graph import onnx_type
+    from ..onnx.graph import array_of, onnx_type
     from ..onnx.lowering import EMITTERS, Model, dtypes_by_op
+    from ..onnx.whole import model_of_graph
 except ImportError as error:
     raise not_installed(error, "onnxruntime") from None
 
@@ -50,10 +55,11 @@ class OnnxRuntime:
     ops = tuple(EMITTERS)
     dtypes = dtypes_by_op(bfloat16_arithmetic=False)
     partial = ("Concat", "Normalization")
+    planning = "whole"
+    graph_features = GRAPH_FEATURES
 
     def __init__(self, provider: str = "CPU", optimization: str = "all") -> None:
-        providers = {each.removesuffix(PROVIDER): each for each in ort.get_available_providers()}
-        self._provider = chosen("provider", provider.removesuffix(PROVIDER), providers)
+        self._provider = provider_named(provider)
         ort.set_default_logger_severity(FATAL_ONLY)
         level = chosen("optimization", optimization, LEVELS)
         self.signed_options, self.options = (_options(level, entries) for entries in (ENTRIES, UNSIGNED_ENTRIES))
@@ -63,16 +69,37 @@ class OnnxRuntime:
         return ort.InferenceSession(content, options, [self._provider], enable_fallback=False)
 
     def execute(self, case: Case) -> list[Array]:
-        require_runnable(case)
-        _decline(case)
-        return self.run(Model(case))
+        return self.run(lowered(case))
 
     def run(self, model: Model) -> list[Array]:
         """Every output of the graph, in order."""
         signed = any(array.dtype == np.int8 for array in model.feeds.values())
         session = self._session(model.serialized(), self.signed_options if signed else self.options)
-        feeds = {name: _value_of(array) for name, array in model.feeds.items()}
-        return [_array_of(value) for value in session.run_with_ort_values(None, feeds)]
+        return _run(session, model.feeds.items())
+
+    def plan(self, graph: planner.Graph) -> Callable[[Sequence[Tensor]], list[Array]]:
+        model = model_of_graph(graph)
+        session = self._load(model.serialized(), self.signed_options if is_signed(graph) else self.options)
+        names = [each.name for each in model.graph.proto.input]
+        return lambda inputs: _run(session, zip(names, map(array_of, inputs), strict=True))
+
+
+def provider_named(name: str) -> str:
+    providers = {each.removesuffix(PROVIDER): each for each in ort.get_available_providers()}
+    return chosen("provider", name.removesuffix(PROVIDER), providers)
+
+
+def is_signed(source: Case | planner.Graph) -> bool:
+    """Whether an operation reads int8 data, as opposed to weights."""
+    if isinstance(source, Case):
+        return any(STORAGE[x.dtype] == np.int8 for x in source.inputs)
+    operands = source.all_operands()
+    return any(STORAGE[operands[x].dtype] == np.int8 for operation in source.walk() for x in operation.inputs)
+
+
+def _run(session: ort.InferenceSession, feeds: Iterable[tuple[str, Array]]) -> list[Array]:
+    values = session.run_with_ort_values(None, {name: _value_of(array) for name, array in feeds})
+    return [*map(_array_of, values)]
 
 
 def _options(level: ort.GraphOptimizationLevel, entries: dict[str, str]) -> ort.SessionOptions:
@@ -85,10 +112,12 @@ def _options(level: ort.GraphOptimizationLevel, entries: dict[str, str]) -> ort.
     return options
 
 
-def _decline(case: Case) -> None:
+def lowered(case: Case) -> Model:
+    require_runnable(case)
     p = case.params
     if case.op == "Normalization" and p.norm_channel_type == "Across" and not (p.alpha > 0 and p.beta > 0):
         raise Unsupported("LRN refuses an alpha or a beta that is not above 0")
+    return Model(case)
 
 
 def _value_of(array: Array) -> ort.OrtValue:

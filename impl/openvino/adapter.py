@@ -1,18 +1,21 @@
 """The `openvino` implementation."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from ...conformance import planner
 from ...conformance.case import Case
 from ...conformance.dtypes import BFLOAT16, QSYMM_S16, SIGNED64, STORAGE, Array
 from ...conformance.errors import unknown
+from ...conformance.tensor import Tensor
 from .. import Rejected, Unsupported
 from ..adapting import not_installed, require_runnable
+from ..whole import GRAPH_FEATURES
 from . import saturation
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -20,7 +23,9 @@ try:
     import openvino as ov
 
     from ..onnx import lstm, moves
+    from ..onnx.graph import array_of
     from ..onnx.lowering import EMITTERS, Model, dtypes_by_op
+    from ..onnx.whole import model_of_graph
 except ImportError as error:
     raise not_installed(error, "openvino") from None
 
@@ -28,6 +33,8 @@ except ImportError as error:
 COMPILED_MODELS = 8
 # OpenVINO's manual lists neither among a CPU's types. It narrows the one to 32 bits, and often refuses the other.
 UNLISTED_DTYPES = (SIGNED64, QSYMM_S16)
+# Left to itself it computes float32 models in bfloat16 where the CPU has that.
+CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
 Result = list[Array] | Exception
 
 
@@ -50,6 +57,8 @@ class OpenVino:
         | dict.fromkeys([*moves.EMITTERS, *lstm.EMITTERS, "DetectionPostProcess"], 0.12)
         | {"Activation": 0.6, "ElementwiseUnary": 1.0, "Pooling2d": 1.0}
     )
+    planning = "whole"
+    graph_features = GRAPH_FEATURES
 
     def __init__(self, device: str = "CPU") -> None:
         self._core, self._device = ov.Core(), device.upper()
@@ -61,26 +70,29 @@ class OpenVino:
         self._compiled = lru_cache(COMPILED_MODELS)(self._compile)
 
     def _compile(self, content: bytes) -> ov.CompiledModel:
-        # Left to itself it computes float32 models in bfloat16 where the CPU has that.
-        config = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-        return self._core.compile_model(self._core.read_model(content), self._device, config)
+        return self._core.compile_model(self._core.read_model(content), self._device, CONFIG)
 
     def run(self, model: Model) -> list[Array]:
         """Every output of the graph, in order."""
-        return _infer(self._compiled(model.serialized()), model.feeds.values())
+        return _infer(self._compiled(model.serialized()).create_infer_request(), model.feeds.values())
+
+    def plan(self, graph: planner.Graph) -> Callable[[Sequence[Tensor]], list[Array]]:
+        """One request serves all runs."""
+        request = self._compiled(model_of_graph(graph).serialized()).create_infer_request()
+        return lambda inputs: _infer(request, map(array_of, inputs))
 
     @cached_property
     def _saturates(self) -> bool:
         return saturation.shown_by(self.run(Model(saturation.PROBE))[0])
 
-    def _lowered(self, case: Case) -> Model:
+    def lowered(self, case: Case) -> Model:
         require_runnable(case)
         if saturation.is_possible(case) and self._saturates:
             raise Unsupported("without VNNI, sums of 8-bit products this large saturate at 16 bits, as documented")
         return Model(case)
 
     def execute(self, case: Case) -> list[Array]:
-        return self.run(self._lowered(case))
+        return self.run(self.lowered(case))
 
     def execute_many(self, cases: list[Case]) -> list[Result]:
         """Most of a compilation's cost is fixed, so the cases share a model. Those of one form share their nodes."""
@@ -88,7 +100,7 @@ class OpenVino:
         forms: dict[bytes, Form] = {}
         for index, case in enumerate(cases):
             try:
-                model = self._lowered(case)
+                model = self.lowered(case)
                 forms.setdefault(model.serialized(), Form(case, {})).feeds[index] = list(model.feeds.values())
             except (Rejected, Unsupported) as refusal:
                 results[index] = refusal
@@ -102,7 +114,9 @@ class OpenVino:
             compiled = self._compiled(model.serialized())
             for turn in range(max(len(form.feeds) for form in forms)):
                 due = [list(form.feeds.items())[turn % len(form.feeds)] for form in forms]
-                outputs = iter(_infer(compiled, (array for _, arrays in due for array in arrays)))
+                outputs = iter(
+                    _infer(compiled.create_infer_request(), (array for _, arrays in due for array in arrays))
+                )
                 for (index, _), names in zip(due, model.outputs, strict=True):
                     results[index] = list(islice(outputs, len(names)))
         except RuntimeError as error:
@@ -116,9 +130,8 @@ class OpenVino:
         return results
 
 
-def _infer(compiled: ov.CompiledModel, arrays: Iterable[Array]) -> list[Array]:
-    request = compiled.create_infer_request()
-    for port, array in zip(compiled.inputs, arrays, strict=True):
+def _infer(request: ov.InferRequest, arrays: Iterable[Array]) -> list[Array]:
+    for port, array in zip(request.model_inputs, arrays, strict=True):
         request.set_tensor(port, _tensor_of(array))
     request.infer()
     return [_array_of(tensor) for tensor in request.output_tensors]

@@ -29,6 +29,7 @@ from ...strategies.graphs_builder import Palette
 from ...strategies.graphs_simplify import EDITS, Edit, only_runs
 from ...strategies.picker import Built, Recipe, drawn, rebuilt
 from ...strategies.sampling import sample
+from ..answers import variants
 from ..drawing import drawing_of
 from ..settings import Settings, Unit
 from ..suite import Simplification, Suite
@@ -141,6 +142,7 @@ class Plan(Suite):
         return outcome
 
     def _judged(self, trial: Trial, referee: Referee, answer: Answer) -> Outcome:
+        variant = ""
         if not referee.broken:
             said = clipped(answer.message or "")
             if answer.status == "unsupported" or (answer.status == "reject" and self.settings.allow_stricter):
@@ -149,17 +151,21 @@ class Plan(Suite):
                 return Failure(trial, "false_reject", None, f"rejected a valid graph: {said or 'no reason'}", said)
             if answer.status != "ok":
                 return breakdown(trial, answer)
-            try:
-                account = _decode_account(answer.outputs)
-            except (msgspec.DecodeError, UnicodeError) as error:
-                return Failure(trial, "error", "malformed", f"its account of the runs can't be read: {error}")
-            referee.judge(account)
+            for each in variants(answer):
+                try:
+                    referee.judge(_decode_account(each.outputs))
+                except (msgspec.DecodeError, UnicodeError) as error:
+                    return Failure(trial, "error", "malformed", f"its account of the runs can't be read: {error}")
+                if referee.broken:
+                    variant = clipped(each.variant)
+                    break
         if not (broken := referee.broken):
             return "pass"
         place = ["compiling" if broken.run is None else f"run {broken.run}"]
         place += [] if broken.piece is None else [str(referee.devices.pieces[broken.piece])]
         message = clipped(f"{', '.join(place)}: {broken.message}")
-        return Failure(trial, "wrong_result", broken.invariant.name, message, ended_child=answer.id is None)
+        rule = f"{broken.invariant.name}@{variant}" if variant else broken.invariant.name
+        return Failure(trial, "wrong_result", rule, message, ended_child=answer.id is None)
 
     def _isolated(self, failure: Failure) -> Failure:
         """If the run is right when it is ordinary and alone, its mode or the runs before it are to blame."""
@@ -173,7 +179,8 @@ class Plan(Suite):
         outcome = self._attempt(_trial(alone))
         if outcome != "pass":
             return structs.replace(failure, ended_child=isinstance(outcome, Failure) and outcome.ended_child)
-        return structs.replace(failure, rule=INDEPENDENT.name, message=f"{failure.message}; alone, that run is right")
+        rule = str(failure.rule).replace(broken.invariant.name, INDEPENDENT.name, 1)
+        return structs.replace(failure, rule=rule, message=f"{failure.message}; alone, that run is right")
 
     def traits(self, trial: Trial) -> Traits:
         graph = trial.case.graph

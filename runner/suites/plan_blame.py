@@ -4,7 +4,7 @@ from msgspec import structs
 
 from ...conformance.compare import Comparison
 from ...reports.results import Finding
-from ..answers import compared
+from ..answers import compared, variants
 from ..suite import Suite
 from ..triage import Triage
 from ..trial import Failure, Outcome, Trial
@@ -46,16 +46,17 @@ class OperatorTriage(Triage):
             if isinstance(outcome, Failure):
                 ended = failure.ended_child or outcome.ended_child
                 return Failure(trial, OPERATORS_FAULT, None, outcome.message, ended_child=ended)
-            if failure.kind == "wrong_result":
-                excused = excused or (outcome == "pass" and self._is_inexact(trial))
-            else:
-                excused = excused or (outcome == "unsupported" and not failure.ended_child)
+            if outcome == "unsupported":
+                excused = excused or not failure.ended_child
+            elif failure.kind == "wrong_result":
+                excused = excused or self._is_inexact(trial)
         return "unsupported" if excused else failure
 
     def _is_inexact(self, trial: Trial) -> bool:
         """An operator may miss even an exact result by its allowed error, and then the graph's result is open."""
         answer = self._plan.session.ask("execute", [trial.wire])[0]
-        return answer.status == "ok" and isinstance(found := compared(trial, answer), Comparison) and found.share > 0
+        found = (compared(trial, each) for each in variants(answer) if answer.status == "ok")
+        return any(isinstance(each, Comparison) and each.share > 0 for each in found)
 
     def take(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
         own: list[Outcome] = []
