@@ -113,18 +113,25 @@ def _is_sharp(tensor: Tensor, bounds: Allowed, width: Array) -> bool:
     return bool(np.count_nonzero(loose) * 4 <= loose.size * 3)
 
 
+def bias_sample(tensor: Tensor, bounds: Allowed) -> Array | None:
+    """The flat indexes of the results that the bias test reads, if there are enough."""
+    if bounds.rounding_error is None:
+        return None
+    least, most = INTEGER_RANGE[tensor.dtype]
+    rounded = np.rint(bounds.ideal)
+    clear = (abs(bounds.ideal - rounded) + bounds.rounding_error < CLEAR_OF_TIES) & (rounded > least) & (rounded < most)
+    _, first = np.unique(bounds.ideal[clear], return_index=True)  # Equal results are one piece of evidence.
+    return np.flatnonzero(clear)[first] if len(first) >= BIAS_SAMPLES else None
+
+
 def _bias(index: int, tensor: Tensor, bounds: Allowed, got: Array, error: Array) -> Mismatch | None:
     """Results that each lie within their step of slack, but lean one way: down, up, or toward or away from zero."""
     if got.size < BIAS_SAMPLES or np.count_nonzero(abs(error) > 1 - CLEAR_OF_TIES) < BIAS_SAMPLES * BIAS_LIMIT:
         return None
-    assert bounds.rounding_error is not None
-    least, most = INTEGER_RANGE[tensor.dtype]
-    rounded = np.rint(bounds.ideal)
-    clear = (abs(bounds.ideal - rounded) + bounds.rounding_error < CLEAR_OF_TIES) & (rounded > least) & (rounded < most)
-    ideal, first = np.unique(bounds.ideal[clear], return_index=True)  # Equal results are one piece of evidence.
-    if len(ideal) < BIAS_SAMPLES:
+    if (sample := bias_sample(tensor, bounds)) is None:
         return None
-    misses = (got - rounded)[clear][first]
+    ideal = np.ravel(bounds.ideal)[sample]
+    misses = got.ravel()[sample] - np.rint(ideal)
     upward, outward = misses.mean(), (misses * np.sign(ideal - tensor.offset)).mean()
     lean, ways = (upward, ("down", "up")) if abs(upward) >= abs(outward) else (outward, ("toward zero", "from zero"))
     if abs(lean) < BIAS_LIMIT:

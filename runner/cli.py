@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from .commands import check, fuzz, generate, listing, replay, report, run, serve
+from .commands import check, export, fuzz, generate, listing, replay, report, run, serve
 
 EXIT_NO_RUN = 2
 
@@ -23,6 +23,7 @@ for command in (
     run.run,
     fuzz.fuzz,
     replay.replay,
+    export.export,
     check.check,
     report.report,
     generate.generate,

@@ -37,12 +37,12 @@ MAX_INVENTED_ELEMENTS = 1 << 20
 
 def prepared(implementation: object, source: Source, keywords: dict[str, Any]) -> tuple[Source, Settings]:
     """The source, loaded if it is a report. A report's findings are judged by its contract, unless told otherwise."""
-    if report := _report_in(source):
+    if report := report_in(source):
         keywords = keywords | {"contract": keywords.get("contract") or report.contract}
     return report or source, settings_for(implementation, ignoring=NOT_FOR_REPLAY, **keywords)
 
 
-def _report_in(source: Source) -> Report | None:
+def report_in(source: Source) -> Report | None:
     """None for an id or a case file."""
     if source is None or isinstance(source, Report):
         return source
@@ -54,21 +54,27 @@ def _report_in(source: Source) -> Report | None:
     return None
 
 
+def source_and_ids(source: Source, ids: Sequence[str]) -> tuple[Source, list[str]]:
+    """An id may stand in the file's place. A report must be loaded by now."""
+    ids = [each.strip("[] ").lower() for each in ids]
+    if isinstance(source, str) and ID.fullmatch(first := source.strip("[] ").lower()) and not os.path.exists(source):
+        return None, [first, *ids]
+    if ids and isinstance(source, str | Path):
+        raise UsageError(f"ids choose among the findings of a report, and {source} is not one")
+    return source, ids
+
+
 def replay(settings: Settings, source: Source, ids: Sequence[str], checkpoint: str | Path | None = None) -> Report:
     started = time.time()
     check_names(settings)
-    ids = [each.strip("[] ").lower() for each in ids]
-    if isinstance(source, str) and ID.fullmatch(first := source.strip("[] ").lower()) and not os.path.exists(source):
-        source, ids = None, [first, *ids]
+    source, ids = source_and_ids(source, ids)
     with settings.session() as session:
         ledger = Ledger(settings, session.greeting, checkpoint, started)
         places = _places(session, settings)
         if isinstance(source, str | Path):
-            if ids:
-                raise UsageError(f"ids choose among the findings of a report, and {source} is not one")
             results = _of_cases(source, places, session, settings)
         else:
-            findings = _reported(source, ids) if source else _saved(ledger.saved, ids)
+            findings = reported(source, ids) if source else saved_findings(ledger.saved, ids)
             results = _of_findings(findings, places, session, settings)
         stopped = gather(results, ledger)
     return structs.replace(ledger.close(stopped, explored=False), seeds=[])
@@ -82,20 +88,20 @@ def _places(session: Session, settings: Settings) -> set[Place]:
     return {(name, op) for name, suite in SUITES.items() for op in suite.default_cases(session.greeting, settings)}
 
 
-def _reported(report: Report, ids: list[str]) -> list[Finding]:
+def reported(report: Report, ids: list[str]) -> list[Finding]:
     there = {finding.id for finding in report.findings}
     if absent := [each for each in ids if each not in there]:
         raise unknown("finding", absent[0], there)
     if not there:
-        raise UsageError("the report holds no finding to replay")
+        raise UsageError("the report holds no finding")
     return [finding for finding in report.findings if not ids or finding.id in ids]
 
 
-def _saved(saved: Saved, ids: list[str]) -> list[Finding]:
+def saved_findings(saved: Saved, ids: list[str]) -> list[Finding]:
     findings = [] if ids else list(saved.findings())
     for each in ids:
         if not (finding := saved.find(each) if ID.fullmatch(each) else None):
-            raise UsageError(f"{FOLDER} here has no finding {each}. Name its report: nnconform replay IMPL FILE {each}")
+            raise UsageError(f"{FOLDER} here has no finding {each}. Name its report before the id")
         findings.append(finding)
     if not findings:
         raise UsageError(f"{FOLDER} here has no finding of this implementation, with these options")

@@ -1,0 +1,12 @@
+"""A case or a graph as the `openvino` implementation would run it."""
+
+from ...conformance.case import Case
+from ...conformance.planner import Graph
+from ..export import Exported
+from .adapter import CONFIG, OpenVino, model_of_graph
+
+
+def exported(source: Case | Graph, variant: str, device: str = "CPU") -> Exported:
+    adapter = OpenVino(device)
+    model = adapter.lowered(source) if isinstance(source, Case) else model_of_graph(source)
+    return Exported("model.onnx", model.serialized(), adapter.version, {"device": device.upper(), "config": CONFIG})
