@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ..conformance.planner.graph import Graph, Operation, byte_size, is_known
+from ..conformance.planner.graph import IF, Graph, Operation, byte_size, is_known
 from ..conformance.planner.interpreter import Truth
 from ..conformance.planner.scenario import Device, Options, Run, Scenario
 from ..conformance.tensor import Tensor
@@ -115,9 +115,16 @@ def _renamed(names: tuple[str, ...], renamed: Mapping[str, str]) -> tuple[str, .
 
 
 def known_shapes(scenario: Scenario, truths: list[Truth]) -> Iterator[Scenario]:
+    """An If's result stays as it is, since the branch that isn't taken may give another size."""
     graph = scenario.graph
+    chosen = {name for each in graph.operations if each.op == IF for name in each.outputs}
     for name, tensor in graph.operands.items():
-        if not is_known(tensor.shape) and (true := truths[0].values.get(name)) and is_known(true.shape):
+        if (
+            not is_known(tensor.shape)
+            and name not in chosen
+            and (true := truths[0].values.get(name))
+            and is_known(true.shape)
+        ):
             yield _tidied(scenario, replace(graph, operands=graph.operands | {name: tensor.shaped(true.shape)}))
 
 
