@@ -52,7 +52,7 @@ class Baseline(Struct, frozen=True):
 
     def stale(self, report: Report) -> list[Fault]:
         """The faults that this run looked for and didn't find."""
-        rows = {} if report.stopped else {(row.suite, row.op): row for row in report.rows}
+        rows = {} if report.stopped or report.model else {(row.suite, row.op): row for row in report.rows}
         return [
             fault
             for fault in self.faults

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from .changes import changes
 from .coverage import aligned, by_dtype, coverage, dtypes_in, excused, gaps, status, unreached, verdict
 from .results import Cell, Counts, Finding, Report, Row
-from .text import counted, details, headline, name_of, one_line, printable, seeds_of, shard_of, titles
+from .text import counted, details, headline, model_lines, name_of, one_line, printable, seeds_of, shard_of, titles
 
 # GitHub shows nothing at all of a step's summary that is over 1 MiB.
 MAX_BYTES = 1_000_000
@@ -73,6 +73,8 @@ def _summary(reports: Sequence[Report], names: list[str]) -> Iterator[str]:
             yield f"**{_escaped(report.shortfall)}**"
         if report.stopped:
             yield f"**Stopped early:** {_escaped(report.stopped)}"
+        if report.model:
+            yield _fenced("\n".join(model_lines(report.model, report.rows)))
         lines = []
         for suite in dict.fromkeys(row.suite for row in report.rows):
             rows = [row for row in report.rows if row.suite == suite]

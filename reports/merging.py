@@ -18,6 +18,7 @@ def merge(reports: Sequence[Report]) -> Report:
     """
     for what, values in {
         "implementations": [_described(report) for report in reports],
+        "models": [report.model.path if report.model else "none" for report in reports],
         "contracts": [report.contract for report in reports],
     }.items():
         if len(set(values)) > 1:

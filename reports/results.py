@@ -63,6 +63,7 @@ class Row(Struct, omit_defaults=True):
     loose: int = 0  # Passes under a bound that admits nearly anything.
     skipped: int = 0  # Cases not sent, since they would only have hit a known crash or hang again.
     note: str = ""  # Why it has no cases, such as "validate-only".
+    left_out: list[tuple[str, str]] = []  # A model's layers that the implementation didn't run, each with the reason.
 
     def __add__(self, other: "Row") -> "Row":
         return Row(
@@ -76,6 +77,7 @@ class Row(Struct, omit_defaults=True):
             self.loose + other.loose,
             self.skipped + other.skipped,
             self.note or other.note,
+            sorted({*self.left_out, *other.left_out}),
         )
 
     @property
@@ -122,6 +124,7 @@ class Finding(Struct, kw_only=True):
     graph: Drawing | None = None  # For a case that is a graph.
     diagram: str = ""  # The same, as Mermaid text.
     edit: str = ""  # How the case differs from a well-formed one.
+    layers: list[str] = []  # Those of a model that show it.
     log: str = ""  # The last lines that the implementation printed.
     mismatch: Mismatch | None = None
     count: int = 1  # How many cases of the run it explains.
@@ -150,11 +153,23 @@ class Shard(Struct, frozen=True):
     run: str  # A digest of the settings and units that all of its parts must agree on.
 
 
+class ModelSummary(Struct, frozen=True):
+    """The model that the cases came from."""
+
+    path: str
+    layers: int
+    distinct: int
+    folded: int  # Operators that only prepare weights or sizes.
+    sizes: dict[str, int]  # The value of each symbolic size.
+    left_out: list[tuple[str, str]]  # Each layer that was not run, with the reason.
+
+
 class Report(Struct, kw_only=True):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
     implementation: Implementation
     contract: str
+    model: ModelSummary | None = None
     seeds: list[int] = []
     versions: dict[str, str] = {}
     seconds: float = 0.0
@@ -192,17 +207,20 @@ def consolidated(findings: Iterable[Finding]) -> list[Finding]:
     for finding in sorted(findings, key=_simplicity):
         if first := by_id.get((finding.id, finding.known)):
             when = first.fault.widened(finding.fault).when
-            finding = structs.replace(first, when=when, count=first.count + finding.count)
+            layers = sorted({*first.layers, *finding.layers})
+            finding = structs.replace(first, when=when, count=first.count + finding.count, layers=layers)
         by_id[finding.id, finding.known] = finding
     kept = []
     for _, group in groupby(sorted(by_id.values(), key=lambda each: (place_of(each), each.id)), place_of):
         peers = list(group)
         widest = [a for a in peers if not any(b is not a and _absorbs(b, a) and not _absorbs(a, b) for b in peers)]
-        counts = {id(finding): 0 for finding in widest}
+        members: dict[int, list[Finding]] = {id(finding): [] for finding in widest}
         for finding in peers:
-            owner = finding if id(finding) in counts else next(each for each in widest if _absorbs(each, finding))
-            counts[id(owner)] += finding.count
-        kept += [structs.replace(finding, count=counts[id(finding)]) for finding in widest]
+            owner = finding if id(finding) in members else next(each for each in widest if _absorbs(each, finding))
+            members[id(owner)].append(finding)
+        for finding, own in zip(widest, members.values(), strict=True):
+            layers = sorted({layer for each in own for layer in each.layers})
+            kept.append(structs.replace(finding, count=sum(each.count for each in own), layers=layers))
     return kept
 
 

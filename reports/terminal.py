@@ -7,7 +7,7 @@ from tabulate import tabulate
 from .changes import changes
 from .coverage import aligned, coverage
 from .results import Counts, Report, Row
-from .text import counted, finding_text, headline, name_of, one_line, seeds_of, shard_of, titles
+from .text import counted, finding_text, headline, model_lines, name_of, one_line, seeds_of, shard_of, titles
 
 
 def render(*reports: Report, since: Report | None = None) -> str:
@@ -18,6 +18,8 @@ def render(*reports: Report, since: Report | None = None) -> str:
     ]
     for name, report in zip(names, reports, strict=True):
         parts += [f"{name}: " * several + finding_text(finding) for finding in report.new_findings]
+        if report.model:
+            parts.append("\n".join(model_lines(report.model, report.rows)))
         if report.stale:
             parts.append(_listed(f"{name}: " * several + "In the baseline, but no longer failing", report.stale))
     if since:

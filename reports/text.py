@@ -1,10 +1,10 @@
 """Wording and escaping that every format shares."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from .results import Finding, Report
+from .results import Finding, ModelSummary, Report, Row
 
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -63,10 +63,29 @@ def conditions(finding: Finding) -> list[str]:
     return [term for term in finding.when if term != "flaky" and not term.startswith("says=")]
 
 
+def _some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def model_lines(model: ModelSummary, rows: Sequence[Row] = ()) -> list[str]:
+    """What was taken from a model, and then what was left out, by reason and operator."""
+    text = f"{model.path}: {counted(model.layers, 'layer')} in the operator set, {model.distinct:,} distinct"
+    text += f"; {counted(model.folded, 'operator')} folded into weights or sizes" * bool(model.folded)
+    text += "".join(f"; {name}={value}" for name, value in model.sizes.items())
+    groups = defaultdict(list)
+    for label, reason in (*model.left_out, *(each for row in rows for each in row.left_out)):
+        name, _, operator = label.rpartition(" (")
+        groups[operator[:-1], reason].append(name)
+    lines = [f"    left out: {len(names):,} {op}, as {why}: {_some(names)}" for (op, why), names in groups.items()]
+    return [*map(one_line, [text, *lines])]
+
+
 def remarks(finding: Finding) -> list[str]:
     lines = []
     if finding.repeats:
         lines.append("flaky: it showed again in {} of {} tries".format(*finding.repeats))
+    if finding.layers:
+        lines.append(f"in the model: {_some(finding.layers)}")
     if finding.edit:
         lines.append(f"edit of a well-formed case: {finding.edit}")
     if finding.reason:

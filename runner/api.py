@@ -19,15 +19,17 @@ from ..conformance.contracts import contract as contract_named
 from ..conformance.errors import UsageError, unknown
 from ..conformance.golden import DEFAULT_ACCURACY
 from ..impl import host
+from ..impl.models import Model, is_model, read_model
 from ..impl.target import Target
 from ..reports import baseline as baselines
 from ..reports import storage
 from ..reports.results import Report
 from . import config
-from .checking import Checked, check_case, check_file
+from .checking import Checked, check_case, check_file, check_model
+from .models import model_for, summary
 from .settings import Settings
 
-Cases = str | Path | Iterable[Case | Mapping[str, Any]]
+Cases = str | Path | Model | Iterable[Case | Mapping[str, Any]]
 # The keys of `[tool.nnconform]` that these commands pass over.
 NOT_FOR_FUZZ = ("seed", "cases", "budget")
 NOT_FOR_REPLAY = ("suites", "ops", "baseline", "fail_under")
@@ -42,6 +44,7 @@ def settings_for(
 ) -> Settings:
     """Keywords that are None or empty give way to the pyproject.toml of `folder`, and then to the defaults."""
     given = {name: _plain(value) for name, value in keywords.items() if value is not None}
+    model = model_for(given.pop("model", None), given.pop("sizes", None))
     name = implementation if isinstance(implementation, str) else _shell_name(implementation)
     chosen = config.configured(name or "", folder or Path.cwd())
     chosen = {key: value for key, value in chosen.items() if key not in ignoring}
@@ -63,12 +66,13 @@ def settings_for(
         "target": Target.of(implementation, options),
         "suites": _names(chosen.get("suites", ())),
         "ops": _names(chosen.get("ops", ())),
+        "model": model,
         "baseline": baseline,
         "baseline_path": path,
         "known": (*baseline.faults, *chosen.get("known", ())),
         "replay_name": name if all(isinstance(value, str) for value in options.values()) else None,
     }
-    return Settings(**{"seed": fresh_seed(), "retry_saved": "seed" not in chosen} | chosen | derived)
+    return Settings(**{"seed": fresh_seed(), "retry_saved": "seed" not in chosen and not model} | chosen | derived)
 
 
 def _plain(value: Any) -> Any:
@@ -107,6 +111,7 @@ def run(implementation: object, **settings: Any) -> Report:
 
     The keywords are `suites`, `ops`, `seed`, `cases`, `jobs`, `budget`, `timeout`, `memory_mb`, `contract`,
     `allow_stricter`, `options`, `shard`, `fail_under`, `baseline`, `update_baseline` and `prune_baseline`.
+    With `model`, a .tflite or .onnx file, the cases are its layers, and `sizes` gives values to its symbolic sizes.
     The report's `failed` is what the command's exit status 1 means.
     """
     from .campaign import campaign, concluded
@@ -131,10 +136,16 @@ def replay(implementation: object, source: str | Path | Report | None = None, *i
     return concluded(replaying.replay(chosen, source, ids))
 
 
+def _opened(cases: Cases) -> Cases:
+    return read_model(cases) if isinstance(cases, str | Path) and is_model(cases) else cases
+
+
 def check(
     cases: Cases, *, contract: str = DEFAULT_CONTRACT, accuracy: Accuracy = DEFAULT_ACCURACY
 ) -> Iterator[Checked]:
-    """Judge the cases of a file, or these cases, one at a time."""
+    """Judge the cases of a file, a model's distinct layers, or these cases, one at a time."""
+    if isinstance(cases := _opened(cases), Model):
+        return check_model(cases, contract)
     if isinstance(cases, str | Path):
         return check_file(cases, contract, accuracy)
     rules = contract_named(contract)
@@ -157,8 +168,9 @@ def check_report(
     from .ledger import entered
     from .recorded import Recorded
 
-    source = str(cases) if isinstance(cases, str | Path) else None
-    recorded = Recorded(source, contract, accuracy, _baseline(baseline, update_baseline))
+    model = summary(cases) if isinstance(cases := _opened(cases), Model) else None
+    source = model.path if model else str(cases) if isinstance(cases, str | Path) else None
+    recorded = Recorded(source, contract, accuracy, _baseline(baseline, update_baseline), model)
     for checked in check(cases, contract=contract, accuracy=accuracy):
         recorded.add(checked)
         each(checked)

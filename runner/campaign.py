@@ -20,7 +20,7 @@ from ..reports.results import NOT_REACHED, Report, Row, Shard
 from .ledger import Ledger, versions
 from .retrying import earlier_failures, retried
 from .settings import Settings, Unit
-from .suites import SUITES
+from .suites import SUITES, suites_for
 from .workers import Result, run_here, run_parallel
 
 # Called with how much of the work is done, and how much there is.
@@ -37,30 +37,32 @@ def check_names(settings: Settings) -> None:
         if op not in SUITES:  # The plan suite's one row has the suite's name.
             operator(op)
     for suite in settings.suites:
-        if suite not in SUITES:
-            raise unknown("suite", suite, SUITES)
+        if suite not in suites_for(settings):
+            raise unknown("suite for a model" if settings.model else "suite", suite, suites_for(settings))
 
 
 def units_of(settings: Settings, greeting: Greeting) -> list[Unit]:
     """Largest first, so that the workers finish together."""
-    units = []
-    for name in dict.fromkeys(settings.suites or SUITES):
-        sizes = SUITES[name].default_cases(greeting, settings)
+    units, suites = [], suites_for(settings)
+    for name in dict.fromkeys(settings.suites or suites):
+        sizes = suites[name].default_cases(greeting, settings)
         if not sizes and settings.suites:
             raise UsageError(f"{settings.target.spec} can't take part in the {name} suite")
         for op, default in sizes.items():
             if not settings.ops or op in settings.ops:
                 total = settings.cases or math.ceil(default * greeting.effort_for(op))
-                parts = -(-total // SUITES[name].largest_unit(default))
+                total = max(total, suites[name].fewest_cases(default))
+                parts = -(-total // suites[name].largest_unit(default))
                 units += [Unit(name, op, settings.seed, part, -(-total // parts)) for part in range(parts)]
     for op in settings.ops:
         if not any(unit.op == op for unit in units) and (len(settings.ops) == 1 or op not in (greeting.ops or [op])):
             raise UsageError(f"{settings.target.spec} has nothing to run for {op} in the chosen suites")
-    return sorted(units, key=lambda unit: (unit.part, -unit.cases * SUITES[unit.suite].case_cost))
+    return sorted(units, key=lambda unit: (unit.part, -unit.cases * suites[unit.suite].case_cost))
 
 
 def idle_rows(settings: Settings, greeting: Greeting, units: list[Unit]) -> list[Row]:
-    rows = (row for name in {unit.suite for unit in units} for row in SUITES[name].idle_rows(greeting, settings))
+    suites = (suites_for(settings)[name] for name in {unit.suite for unit in units})
+    rows = (row for suite in suites for row in suite.idle_rows(greeting, settings))
     return [row for row in rows if not settings.ops or row.op in settings.ops]
 
 

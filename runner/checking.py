@@ -17,7 +17,9 @@ from ..conformance.contracts import ACCEPT, DEFAULT_CONTRACT, Contract, Verdict,
 from ..conformance.errors import UsageError
 from ..conformance.ops import OPERATORS
 from ..conformance.rules import first_broken
+from ..impl.models import Model
 from ..reports.text import printable
+from .models import label_of
 
 
 class Checked(Struct, gc=False):
@@ -30,7 +32,12 @@ class Checked(Struct, gc=False):
     outputs: Literal["pass", "fail"] | None  # None if it has no output data, or isn't well-formed.
     message: str | None  # What is wrong, if anything is.
     comparison: Comparison | None = None
-    line: int = 0
+    line: int = 0  # For a model, the number of the distinct layer.
+    layer: str = ""
+
+    @property
+    def place(self) -> str:
+        return self.layer or f"line {self.line}"
 
     @property
     def ok(self) -> bool:
@@ -42,6 +49,7 @@ class Checked(Struct, gc=False):
 
     def json_line(self) -> bytes:
         fields = {"verdict": self.verdict, "rule": self.rule, "well_formed": self.well_formed, "outputs": self.outputs}
+        fields |= {"layer": self.layer} if self.layer else {}
         return encode(fields | {"line": self.line, "op": self.case.op, "message": self.message}) + b"\n"
 
     def explanation(self) -> str:
@@ -54,7 +62,7 @@ class Checked(Struct, gc=False):
                 self.outputs, f"; its outputs FAIL: {self.message}"
             )
         shown = [] if self.ok and self.well_formed else case_lines(self.case)
-        return printable("\n    ".join([f"line {self.line}: {self.case.op} {said}", *shown]))
+        return printable("\n    ".join([f"{self.place}: {self.case.op} {said}", *shown]))
 
 
 def check_case(case: Case, rules: Contract, accuracy: Accuracy = golden.DEFAULT_ACCURACY) -> Checked:
@@ -78,6 +86,20 @@ def check_case(case: Case, rules: Contract, accuracy: Accuracy = golden.DEFAULT_
     message = comparison.mismatch.message if comparison.mismatch else verdict.message
     outputs = "fail" if comparison.mismatch else "pass"
     return Checked(case, verdict.verdict, verdict.rule, True, outputs, message, comparison)
+
+
+def check_model(model: Model, contract_name: str, only: int | None = None) -> Iterator[Checked]:
+    """`only` is the number of the one distinct layer to judge."""
+    rules, groups = contract(contract_name), model.distinct()
+    if not groups:
+        raise UsageError(f"{model.path} has no layer in the operator set: {': '.join(model.left_out[0])}")
+    if only and only > len(groups):
+        raise UsageError(f"{model.path} has only {len(groups)} distinct layers")
+    for number, group in enumerate(groups, start=1):
+        if only in (None, number):
+            checked = check_case(group[0].case.without_data(), rules).at(number)
+            checked.layer = label_of(group)
+            yield checked
 
 
 def check_file(path: str | Path, contract_name: str, accuracy: Accuracy, only: int | None = None) -> Iterator[Checked]:

@@ -23,7 +23,7 @@ from ..strategies.siblings import Sibling
 from .campaign import check_names, units_of
 from .cells import blank_row, tally
 from .settings import Settings, Unit
-from .suites import SUITES
+from .suites import suites_for
 from .trial import Outcome, Trial
 
 
@@ -47,7 +47,7 @@ def _trials(unit: Unit, settings: Settings, greeting: Greeting) -> list[Trial]:
         return ["pass"] * len(trials)
 
     # With nothing sent and nothing failing, a suite wants only the greeting of its session.
-    suite = SUITES[unit.suite](unit, cast(Session, SimpleNamespace(greeting=greeting)), settings)
+    suite = suites_for(settings)[unit.suite](unit, cast(Session, SimpleNamespace(greeting=greeting)), settings)
     suite.examine = examine
     suite.explore()
     del suite.examine  # The suite is in a cycle, and would keep the trials until the next full collection.

@@ -18,6 +18,7 @@ from ..reports.coverage import gated
 from ..reports.fault import Fault
 from ..reports.results import NOT_REACHED, Finding, Implementation, Report, Row, Shard, consolidated
 from . import saved
+from .models import summary_of_run
 from .settings import Settings, Unit
 
 Place = tuple[str, str]  # A suite and an op.
@@ -42,6 +43,7 @@ class Ledger:
             contract=settings.contract,
             seeds=[settings.seed],
             versions=versions(),
+            model=summary_of_run(settings, greeting),
         )
         self.saved = saved.Saved(self.blank)
         self.rows: dict[Place, Row] = {}

@@ -17,7 +17,7 @@ from ..conformance.ops import OPERATORS
 from ..conformance.traits import Traits, data_traits, dtype_class, feature_traits, mode_traits, size_traits
 from ..reports.baseline import REJECTED, UNDEFINED, Baseline
 from ..reports.fault import Fault, term
-from ..reports.results import Counts, Finding, Implementation, Report, Row
+from ..reports.results import Counts, Finding, Implementation, ModelSummary, Report, Row
 from ..strategies.siblings import Sibling
 from .cells import blank_row, tally
 from .checking import Checked
@@ -33,12 +33,14 @@ class Recorded:
     and its case is the smallest of them.
     """
 
-    def __init__(self, path: str | None, contract_name: str, accuracy: Accuracy, baseline: Baseline) -> None:
+    def __init__(
+        self, path: str | None, contract_name: str, accuracy: Accuracy, baseline: Baseline, model: ModelSummary | None
+    ) -> None:
         self._blank = Report(
-            implementation=Implementation(path or "cases"), contract=contract_name, versions=versions()
+            implementation=Implementation(path or "cases"), contract=contract_name, versions=versions(), model=model
         )
         self._baseline, self._started = baseline, time.time()
-        self._command = path and _command(path, contract_name, accuracy)
+        self._command = path and _command(path, contract_name, accuracy, model.sizes if model else {})
         self._known: dict[Place, list[Fault]] = defaultdict(list)
         for fault in baseline.faults:
             self._known[fault.suite, fault.op].append(fault)
@@ -89,12 +91,14 @@ class Recorded:
         size = sum(tensor.size for tensor in checked.case.tensors)
         if first is None or size < self._sizes[key]:
             failure.trial.wire = encode(checked.case)
-            failure.message = f"line {checked.line}: {checked.message}"
+            failure.message = f"{checked.place}: {checked.message}"
             self._found[key] = finding_of(fault, failure, case_lines(checked.case), known=bool(known))
             self._found[key].replay = f"{self._command} --line {checked.line}" if self._command else ""
             self._sizes[key] = size
         if first:
             self._found[key].when, self._found[key].count = first.fault.widened(fault).when, first.count + 1
+        if checked.layer:
+            self._found[key].layers = [*(first.layers if first else ()), checked.layer]
 
     def report(self) -> Report:
         groups = defaultdict(list)
@@ -114,9 +118,10 @@ class Recorded:
         return [structs.replace(group[0], when=when, count=sum(finding.count for finding in group))]
 
 
-def _command(path: str, contract_name: str, accuracy: Accuracy) -> str:
+def _command(path: str, contract_name: str, accuracy: Accuracy, sizes: dict[str, int]) -> str:
     chosen = msgspec.to_builtins(accuracy) | ({"contract": contract_name} if contract_name != DEFAULT_CONTRACT else {})
     flags = [word for name, value in chosen.items() if isinstance(value, str) for word in (f"--{name}", value)]
+    flags += [f"--size={name}={value}" for name, value in sizes.items()]
     return shlex.join(["nnconform", "check", f"./{path}" if path.startswith("-") else path, *flags])
 
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from ..conformance.contracts import DEFAULT_CONTRACT
+from ..impl.models import Model
 from ..impl.session import DEFAULT_MEMORY_MB, DEFAULT_TIMEOUT, Session
 from ..impl.target import Target
 from ..reports.baseline import Baseline
@@ -14,6 +15,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     seed: int
     suites: tuple[str, ...] = ()  # None named means all that the implementation can take part in. Likewise `ops`.
     ops: tuple[str, ...] = ()
+    model: Model | None = None  # Its layers take the place of generated cases.
     cases: int | None = None  # About how many for each op and suite.
     jobs: int | None = None
     budget: float | None = None  # Seconds.

@@ -34,6 +34,11 @@ class Suite(ABC):
         """The ops that this implementation takes part with, and how many cases each gets unless the user says."""
 
     @classmethod
+    def fewest_cases(cls, default_cases: int) -> int:
+        """It takes this many, however few are asked for."""
+        return 1
+
+    @classmethod
     def largest_unit(cls, default_cases: int) -> int:
         """More cases than this are split into parts, so that a long run spreads over cores in flat memory."""
         return 2 * default_cases

@@ -35,6 +35,7 @@ DEFAULT_REPEATS = 10
 MAX_SHRINKS = 40
 # This many of a unit's outcomes are kept, to tell whether two faults are one.
 EVIDENCE = 1500
+EVIDENCE_BYTES = 1 << 20  # Of one of them. Only a model's layers are larger.
 # Text traits that aren't modes.
 LABELS = ("breaks", "edit", "says")
 
@@ -58,7 +59,8 @@ class Triage:
     def take(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
         """A failure that ended the child is settled now, so that its like can be avoided. Others wait for `settle`."""
         if len(self._evidence) < EVIDENCE:
-            self._evidence += [each for each in zip(trials, outcomes, strict=False) if each[1] != "unsupported"]
+            judged = (each for each in zip(trials, outcomes, strict=False) if each[1] != "unsupported")
+            self._evidence += [each for each in judged if len(each[0].wire) <= EVIDENCE_BYTES]
         failures = [outcome for outcome in outcomes if type(outcome) is Failure]
         self._pending += failures
         if failures and failures[-1].ended_child:

@@ -17,7 +17,7 @@ from ..impl.session import Session
 from ..reports.results import Finding, Row
 from .settings import Settings, Unit
 from .suite import Suite
-from .suites import SUITES
+from .suites import suites_for
 
 # How long interrupted workers get to hand in what they have.
 PARTING_SECONDS = 5
@@ -35,7 +35,8 @@ Work = Callable[[Suite], tuple[Row, list[Finding]]]
 
 def run_unit(unit: Unit, session: Session, settings: Settings, work: Work = lambda suite: suite.run()) -> Result:
     started = time.monotonic()
-    row, findings = work(SUITES[unit.suite](unit, session, structs.replace(settings, known=settings.known + unit.seen)))
+    suite = suites_for(settings)[unit.suite]
+    row, findings = work(suite(unit, session, structs.replace(settings, known=settings.known + unit.seen)))
     for finding in findings:
         finding.known &= finding.fault in settings.known
     return Result(unit, row, findings, time.monotonic() - started)

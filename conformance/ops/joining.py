@@ -1,6 +1,7 @@
 """Concat, Splitter and Stack: several parts and one whole."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 from operator import add, attrgetter
 from typing import Literal, NamedTuple
 
@@ -33,6 +34,12 @@ class StackParams(Params, frozen=True):
     axis: U32 = 0
     num_inputs: U32 = 0
     input_shape: tuple[U32, ...] = ()
+
+
+def origins(shapes: Sequence[Shape], axis: int) -> tuple[Shape, ...]:
+    """Of views that follow one another along an axis."""
+    starts = accumulate((shape[axis] for shape in shapes[:-1]), initial=0)
+    return tuple(tuple(start * (each == axis) for each in range(len(shapes[0]))) for start in starts)
 
 
 def tensors_on(side: Side) -> Callable[[Case], tuple[Tensor, ...]]:

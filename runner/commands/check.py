@@ -10,7 +10,8 @@ from .outputs import Outputs, check_writable, deliver, outputs_with
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", required=False)
+@options.model
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each case.")
 @options.contract
 @options.accuracy
@@ -19,7 +20,9 @@ from .outputs import Outputs, check_writable, deliver, outputs_with
 @options.update_baseline
 @outputs_with("--report")
 def check(
-    file: str,
+    file: str | None,
+    model: str | None,
+    sizes: dict[str, str],
     as_json: bool,
     contract: str | None,
     line: int | None,
@@ -28,7 +31,7 @@ def check(
     outputs: Outputs,
     **arithmetic: str,
 ) -> int:
-    """Judge the cases in a file.
+    """Judge the cases in a file, or the layers of a .tflite or .onnx model.
 
     It gives each case's verdict, whether it is well-formed, and whether the output data that it holds is right.
     With a report or a baseline, failures are grouped into findings, as in a run.
@@ -38,8 +41,15 @@ def check(
     from ...conformance.arithmetic import Accuracy
     from ...conformance.contracts import DEFAULT_CONTRACT
     from ...conformance.errors import UsageError
-    from ..checking import Checked, check_file
+    from ...impl.models import is_model
+    from ...reports.text import model_lines
+    from ..checking import Checked, check_file, check_model
     from ..config import configured
+    from ..models import model_for, summary
+
+    if (file and model) or not (file := file or model):
+        raise UsageError("name one file: of cases, or a model")
+    layers = model_for(file if model or is_model(file) else None, sizes)
 
     contract = contract or configured(file, Path.cwd()).get("contract", DEFAULT_CONTRACT)
     assert contract
@@ -55,15 +65,25 @@ def check(
             write(checked.json_line() if as_json else b"")
 
         report = check_report(
-            file, contract=contract, accuracy=accuracy, baseline=baseline, update_baseline=update_baseline, each=show
+            layers or file,
+            contract=contract,
+            accuracy=accuracy,
+            baseline=baseline,
+            update_baseline=update_baseline,
+            each=show,
         )
         sys.stdout.flush()
+        if report.model and as_json:
+            click.echo("\n".join(model_lines(report.model)), err=True)
         deliver(report, outputs, show=not as_json)
         return int(report.failed)
     total = failed = 0
-    for checked in check_file(file, contract, accuracy, line):
+    for checked in check_model(layers, contract, line) if layers else check_file(file, contract, accuracy, line):
         write(checked.json_line() if as_json else f"{checked.explanation()}\n".encode())
         total, failed = total + 1, failed + (not checked.ok)
+    if layers:
+        sys.stdout.flush()
+        click.echo("\n".join(model_lines(summary(layers))), err=as_json)
     if not as_json:
         write(f"{total:,} cases: {total - failed:,} pass, {failed:,} fail\n".encode())
     return int(bool(failed))

@@ -28,6 +28,7 @@ DEFAULT_CASES = 100
 @click.option(
     "--minimal", is_flag=True, help="Keep only the few cases that it takes to cover the same rules and cells."
 )
+@options.model
 @options.contract
 @options.accuracy
 def generate(file: Path, dtypes: tuple[str, ...], layout: str | None, minimal: bool, **given: Any) -> int:
@@ -44,15 +45,16 @@ def generate(file: Path, dtypes: tuple[str, ...], layout: str | None, minimal: b
     from ...conformance.errors import UsageError, unknown
     from ...conformance.tensor import Layout
     from ...impl.protocol import PROTOCOL, Greeting
-    from ...reports.text import counted, printable
+    from ...reports.text import counted, model_lines, printable
     from ...reports.vectors import files
     from ...reports.vectors.vector import Vector
     from .. import generating
     from ..api import settings_for
+    from ..models import summary_of_run
 
     accuracy = {name: given.pop(name) for name in ("accumulator", "requantization")}
     given["suites"] = given["suites"] or "execute"
-    given["cases"] = given["cases"] or (None if minimal else DEFAULT_CASES)
+    given["cases"] = given["cases"] or (None if minimal or given["model"] else DEFAULT_CASES)
     settings = settings_for("generate", **given)
     dtypes, suites = tuple(name for each in dtypes for name in each.split(",")), ("execute", "validate")
     for kind, names, known in (("suite", settings.suites, suites), ("dtype", dtypes, [*map(str, DType)])):
@@ -77,6 +79,8 @@ def generate(file: Path, dtypes: tuple[str, ...], layout: str | None, minimal: b
     facts = {name: version(name) for name in ("nnconform", "hypothesis", "numpy")}
     facts |= {"seed": settings.seed, "contract": settings.contract, **accuracy}
     about = ", ".join(f"{name} {value}" for name, value in facts.items())
+    if model := summary_of_run(settings, greeting):
+        click.echo("\n".join(model_lines(model)))
     vectors = generating.drawn(settings, greeting)
     files.write(counting(generating.minimal(vectors) if minimal else vectors), file, about)
     written = " and ".join(f"{counted(count, 'case')} to {suite}" for suite, count in counts.items())

@@ -46,6 +46,12 @@ selection = together(
     click.option("--suite", "suites", multiple=True, metavar="NAME", help="validate, execute, robustness or plan."),
     click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator. Like --suite, it repeats."),
 )
+model = together(
+    click.option("--model", metavar="FILE", help="Take the cases from the layers of a .tflite or .onnx model."),
+    click.option(
+        "--size", "sizes", multiple=True, metavar="NAME=N", callback=_pairs, help="For a symbolic size of the model."
+    ),
+)
 seed = click.option("--seed", type=int, help="The same seed gives the same cases. By default a fresh one.")
 supervision = together(
     click.option("--timeout", metavar="SECONDS", help="For one case. [default: 10]"),

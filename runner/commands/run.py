@@ -11,6 +11,7 @@ from .outputs import Outputs, outputs
 @click.command()
 @options.implementation
 @options.selection
+@options.model
 @options.seed
 @click.option("--cases", type=click.IntRange(min=1), metavar="N", help="About how many for each op and suite.")
 @click.option("--budget", metavar="TIME", help="Stop generating after this long: seconds, or such as 10m.")

@@ -17,7 +17,7 @@ Job = Callable[[Settings, Progress, str | None], Report]
 
 
 def conduct(job: Job, settings: Settings, outputs: Outputs, unit: str = " cases", reads: str | None = None) -> int:
-    check_writable(outputs, [settings.baseline_path, reads])
+    check_writable(outputs, [settings.baseline_path, reads, settings.model and settings.model.path])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled CI job still gets its report.
     tqdm.monitor_interval = 0  # Its thread would be there when the workers are forked.
     with tqdm(unit=unit, unit_scale=True, leave=False, disable=None) as bar:
