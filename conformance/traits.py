@@ -6,7 +6,7 @@ Baselines hold these names, so they never change meaning.
 """
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from .ops import OPERATORS
 
 Traits = dict[str, str | int]
 SIZE_TRAITS = ("rank", "channels", "elements")
+# Few cases have one of these, so a failure that needs one is nearly always due to it. Each with its least level.
+EXTREMES = {"nan": 1, "inf": 1, "subnormal": 1, "magnitude": 2**16, "saturation": 128}
 _SIZES = (2, 4, 8, 16, 32, 64, 256, 1024)
 _MAGNITUDES = (8, 64, 2**16, 2**24)
 _OVERSHOOTS = (2, 128)
@@ -25,6 +27,10 @@ _OVERSHOOTS = (2, 128)
 
 def dtype_class(dtype: str) -> str:
     return "float" if DType(dtype) in FLOATS else "quantized" if DType(dtype) in QUANTIZED else "integer"
+
+
+def is_extreme(traits: Mapping[str, object]) -> bool:
+    return any(isinstance(level := traits.get(name), int) and level >= least for name, least in EXTREMES.items())
 
 
 def _level(value: float, levels: Sequence[int]) -> int:
@@ -76,7 +82,7 @@ def data_traits(case: Case) -> Traits:
         if tensor.dtype in FLOATS:
             found["subnormal"] = finite[finite < float(FLOAT_INFO[tensor.dtype].smallest_normal)].any()
         if tensor in case.inputs:
-            largest = max(largest, finite.max(initial=0))
+            largest = max(largest, np.fmax.reduce(abs(values), axis=None, initial=0))
         flags |= {name: True for name, held in found.items() if held}
     traits: Traits = {name: True for name, held in flags.items() if held}
     levels = {"magnitude": _level(largest, _MAGNITUDES), "saturation": _level(_overshoot(case), _OVERSHOOTS)}

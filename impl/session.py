@@ -60,7 +60,8 @@ class Session:
     def refresh(self) -> None:
         """Let the next request meet a process that has seen no other."""
         if self._used:
-            self._end(patiently=True)
+            # A forked Python copies every page as it shuts down, which takes longer than the restart.
+            self._end(patiently=bool(self.target.command))
 
     def ask(self, verb: str, cases: Sequence[bytes]) -> list[Answer]:
         """
@@ -213,6 +214,7 @@ class Session:
             for text in self.output(self._start_seconds):
                 for line in text.split(b"\n"):
                     if line.lstrip(b"\xef\xbb\xbf \t").startswith(b"{") and b'"protocol"' in line:
+                        self._watched = time.monotonic()
                         return self._greeting_in(line)
                     child.note(line + b"\n")
             raise AssertionError("the output ends only by raising")

@@ -6,7 +6,8 @@ from functools import cache
 
 from msgspec import Struct, structs
 
-from ..conformance.traits import SIZE_TRAITS, Traits, dtype_class
+from ..conformance.dtypes import DType
+from ..conformance.traits import SIZE_TRAITS, Traits, dtype_class, is_extreme
 
 Demand = frozenset[str] | int
 TWO_WAY_MODES = ({"False", "True"}, {"NCHW", "NHWC"})
@@ -31,6 +32,18 @@ def demands(when: tuple[str, ...]) -> dict[str, Demand]:
     return parsed
 
 
+@cache
+def _needs(when: tuple[str, ...]) -> dict[str, Demand]:
+    """What a failure must have. Which variant of a rare trigger a run met first is chance, so the rest count too."""
+    needs = dict(demands(when))
+    if is_extreme(needs) and isinstance(dtypes := needs.get("dtype"), frozenset):
+        classes = set(map(dtype_class, dtypes))
+        needs["dtype"] = frozenset(dtype.value for dtype in DType if dtype_class(dtype) in classes)
+    if needs.keys() & {"empty", "huge"}:
+        needs.pop("breaks", None)
+    return needs
+
+
 def _met(demand: Demand, found: Demand | str | None) -> bool:
     if isinstance(demand, int):
         return isinstance(found, int) and found >= demand
@@ -50,7 +63,7 @@ class Fault(Struct, frozen=True, order=True):
         The same for variants of one fault: dtypes of one class, the same number of elements in other shapes, and
         other ways of being ill-formed that draw the same false rejection.
         """
-        essence = dict(demands(self.when))
+        essence = dict(_needs(self.when))
         if isinstance(dtypes := essence.pop("dtype", None), frozenset) and len(set(map(dtype_class, dtypes))) == 1:
             essence["dtype"] = frozenset(map(dtype_class, dtypes))
         if "elements" in essence:
@@ -68,14 +81,14 @@ class Fault(Struct, frozen=True, order=True):
     def explains(self, kind: str, rule: str | None, traits: Traits) -> bool:
         """Whether a failure in this suite and op is this fault's."""
         return (kind, rule) == (self.kind, self.rule) and all(
-            _met(demand, traits.get(name)) for name, demand in demands(self.when).items()
+            _met(demand, traits.get(name)) for name, demand in _needs(self.when).items()
         )
 
     def covers(self, other: "Fault") -> bool:
         """Whether this explains every failure that the other does."""
         theirs = demands(other.when)
         return (self.suite, self.op, self.kind, self.rule) == (other.suite, other.op, other.kind, other.rule) and all(
-            _met(demand, theirs.get(name)) for name, demand in demands(self.when).items()
+            _met(demand, theirs.get(name)) for name, demand in _needs(self.when).items()
         )
 
     def widened(self, other: "Fault") -> "Fault":

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 # Budgets are counts, not seconds, so that a seed gives the same findings on any machine.
 MAX_CALLS = 600
-MAX_DEATHS = {"timeout": 24, "crash": 80, "error": 30}
+MAX_DEATHS = {"timeout": 24, "memory": 12, "flood": 24}
+DEFAULT_DEATHS = 80
 ROUNDS = 4
 
 
@@ -28,7 +29,9 @@ class Shrinker:
 
     @property
     def spent(self) -> bool:
-        return len(self._answers) > MAX_CALLS or self._deaths >= MAX_DEATHS.get(self.best.kind, MAX_DEATHS["crash"])
+        return len(self._answers) > MAX_CALLS or self._deaths >= MAX_DEATHS.get(
+            self.best.rule or self.best.kind, DEFAULT_DEATHS
+        )
 
     def shrink(self) -> Failure:
         for _ in range(ROUNDS):

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from .suite import Suite
 
 # After this many cases have ended the child through one fault, others with its trigger aren't sent.
-DEATHS_TO_DETER = {"timeout": 2, "crash": 12, "error": 4}
+DEATHS_TO_DETER = {"timeout": 2, "memory": 2, "flood": 2, "malformed": 12, "crash": 12}
 # After this many deaths by flaky faults, which can't be steered around, the unit ends.
 FLAKY_DEATHS = {"timeout": 3, "crash": 100, "error": 12}
 # How often a failure must repeat in order not to be flaky.
-REPEATS = {"timeout": 2}
+REPEATS = {"timeout": 2, "memory": 2, "flood": 2}
 DEFAULT_REPEATS = 10
 MAX_SHRINKS = 40
 # This many of a unit's outcomes are kept, to tell whether two faults are one.
@@ -67,10 +67,22 @@ class Triage:
             fault = self._settle_last()
             if fault.flaky or "unshrunk" in fault.when:
                 self.exhausted |= self._found[fault].count >= FLAKY_DEATHS[fault.kind]
-            elif self._found[fault].count == DEATHS_TO_DETER[fault.kind]:
+            elif self._found[fault].count % DEATHS_TO_DETER[fault.rule or fault.kind] == 0 and self._is_worth_avoiding(
+                fault
+            ):
                 self.deters.append(fault)
             if self.exhausted:
                 self.deters.append(Fault(fault.suite, fault.op, fault.kind))
+
+    def _is_worth_avoiding(self, fault: Fault) -> bool:
+        """Not while most cases with its trigger survive, since other faults may lie among those."""
+        deaths = self._found[fault].count
+        if fault.kind != "crash" or fault.rule or deaths >= 4 * DEATHS_TO_DETER["crash"]:
+            return True
+        survivors = (
+            trial for trial, outcome in self._evidence if not (type(outcome) is Failure and outcome.ended_child)
+        )
+        return sum(fault.explains(fault.kind, fault.rule, self._suite.traits(each)) for each in survivors) < deaths
 
     def deterred_by(self, trial: Trial) -> bool:
         traits = self._suite.traits(trial)
@@ -125,7 +137,7 @@ class Triage:
 
     def _investigate(self, failure: Failure) -> Fault:
         flaky = self._fault(failure, ["flaky"])
-        if (flaky in self._found or flaky in self._known) and not self._always_repeats(failure):
+        if (flaky in self._found or flaky in self._known) and not all(self._repeats(failure)):
             self._record(flaky, failure)
             return flaky
         self._shrinks += 1
@@ -147,13 +159,9 @@ class Triage:
         return fault
 
     def _repeats(self, failure: Failure) -> Iterator[bool]:
-        for _ in range(REPEATS.get(failure.kind, DEFAULT_REPEATS)):
+        for _ in range(REPEATS.get(failure.rule or failure.kind, DEFAULT_REPEATS)):
             outcome = self._suite.examine([failure.trial])[0]
             yield isinstance(outcome, Failure) and outcome.kind == failure.kind
-
-    def _always_repeats(self, failure: Failure) -> bool:
-        self._suite.session.refresh()
-        return all(self._repeats(failure))
 
     @contextmanager
     def _impatience(self, failure: Failure) -> Iterator[None]:

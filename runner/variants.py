@@ -6,12 +6,13 @@ last. Their common traits then describe the bug well, in that hardly any case wi
 For two bugs, the common traits take in many more cases, and those pass.
 """
 
+import math
 from collections.abc import Iterable
 from itertools import combinations
 
 from msgspec import structs
 
-from ..conformance.traits import SIZE_TRAITS, Traits, dtype_class
+from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, is_extreme
 from ..reports.fault import TWO_WAY_MODES, Fault, demands
 from ..reports.results import Finding
 
@@ -19,11 +20,12 @@ Failed = tuple[str, str | None, Traits]  # The kind, rule and traits of a failur
 # How many passes the joined fault may take in, as a share of the cases that the two had. Sharing a trait that most
 # cases lack is itself a sign of one bug. The figures are a judgement, which benchmarks/planted.py puts to the test.
 GROWTH_IF_AKIN, GROWTH = 0.5, 0.08
+ENOUGH_HITS, RATE_RATIO = 6, 3
 COMMONPLACE = {*SIZE_TRAITS, "dtype", "negative", "zero-point", "scales-differ", "slight", "data_layout"}
 
 
 def may_join(first: Fault, second: Fault) -> bool:
-    """Faults in different enum values, classes of dtype or words stay apart."""
+    """Faults in different enum values, classes of dtype, kinds of extreme data or words stay apart."""
     if (first.kind, first.rule) != (second.kind, second.rule):
         return False
     theirs = demands(second.when)
@@ -33,6 +35,10 @@ def may_join(first: Fault, second: Fault) -> bool:
                 a, b = set(map(dtype_class, a)), set(map(dtype_class, b))
             if not a & b and a | b not in TWO_WAY_MODES and name != "edit":
                 return False
+    if (ours := demands(first.when)).keys() & EXTREMES != theirs.keys() & EXTREMES and (
+        is_extreme(ours) or is_extreme(theirs)
+    ):
+        return False
     return ("ill-formed" in first.when) == ("ill-formed" in second.when)
 
 
@@ -47,12 +53,22 @@ def joined(findings: list[Finding], known: list[Fault], passes: list[Traits], fa
             regions[fault] = {i for i, traits in enumerate(passes) if wide.explains(fault.kind, fault.rule, traits)}
         return regions[fault]
 
+    def unlike(first: Fault, second: Fault) -> bool:
+        """One fails most of its cases and the other few, or both are common and only one is slight."""
+        hits = [sum(fault.explains(*each) for each in failures) for fault in (first, second)]
+        if min(hits) < ENOUGH_HITS:
+            return False
+        low, high = sorted(n / (n + len(region(fault))) for n, fault in zip(hits, (first, second), strict=True))
+        return high > RATE_RATIO * low or ("slight" in first.when) != ("slight" in second.when)
+
     def growth(first: Fault, second: Fault) -> float:
         """At most 1 if they are one fault."""
         wider = first.widened(second)
         taken_in = region(wider) - _union(map(region, (*known, *(each.fault for each in findings))))
         failed = sum(first.explains(*each) or second.explains(*each) for each in failures)
         had = failed + len(region(first) | region(second))
+        if unlike(first, second):
+            return math.inf
         akin = demands(wider.when).keys() - COMMONPLACE
         return len(taken_in) / max(had * (GROWTH_IF_AKIN if akin else GROWTH), 1)
 

@@ -94,9 +94,7 @@ def test_each_way_of_being_wrong_is_named(bugs, kind, rule):
 
 
 def test_a_result_that_changes_within_its_bound_is_unstable():
-    jitter = (
-        "s = a.astype('float64') + b\ny = np.where(random.random() < 0.5, y, (s + abs(s) * 2**-25).astype('float32'))"
-    )
+    jitter = "s = a.astype('float64') + b\ny = np.where(random.random() < 0.5, y, (s * (1 + 2**-25)).astype('float32'))"
     assert {finding.kind for finding in added(jitter).findings} == {"unstable"}
 
 

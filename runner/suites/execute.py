@@ -14,7 +14,7 @@ from ...conformance.contracts import ill_formed
 from ...conformance.dtypes import FLOATS, Array
 from ...conformance.errors import UsageError
 from ...conformance.ops import OPERATORS
-from ...conformance.traits import SIZE_TRAITS, Traits, data_traits, mode_traits
+from ...conformance.traits import EXTREMES, SIZE_TRAITS, Traits, data_traits, is_extreme, mode_traits
 from ...impl.protocol import Answer, Greeting, declared
 from ...impl.session import Session
 from ...reports.results import Row
@@ -180,6 +180,13 @@ class Execute(OperatorSuite):
 
     def trigger(self, failure: Failure, traits: Traits) -> Traits:
         trigger = super().trigger(failure, traits)
+        if is_extreme(trigger):
+            # Whatever else the case has only gave the extreme values their chance. Enums pick the kernel, though.
+            enums = [name for name, values in self.op.modes.items() if len(values) > 2]
+            causes = [name for name in EXTREMES if is_extreme({name: trigger.get(name)})]
+            if "inf" in causes:  # Which has the greatest magnitude and saturation.
+                causes = [name for name in causes if name not in ("magnitude", "saturation")]
+            return {name: trigger[name] for name in ("dtype", "says", "slight", *enums, *causes) if name in trigger}
         return {name: value for name, value in trigger.items() if not (failure.slight and name in CHANCE_TRAITS)}
 
     def rebuilt(self, failure: Failure, recipe: Recipe) -> Iterable[Trial]:

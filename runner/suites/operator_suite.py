@@ -10,8 +10,7 @@ from ...conformance.contracts import ill_formed
 from ...conformance.dtypes import DType
 from ...conformance.operator import Operator
 from ...conformance.ops import OPERATORS
-from ...conformance.rules import first_broken
-from ...conformance.soundness import SOUND_TENSORS
+from ...conformance.soundness import countable, not_empty
 from ...conformance.traits import Traits, feature_traits, mode_traits, size_traits
 from ...impl.protocol import Greeting, declared
 from ...strategies.edits import PAIR, both, field_of, near_misses
@@ -66,16 +65,19 @@ class OperatorSuite(Suite):
         if trial.edit:
             traits["edit"] = field_of(trial.edit)
         if broken := ill_formed(case):
-            # A tensor that is unsound in itself, say empty, matters more than the first rule that happens to notice.
-            cause = broken if broken[0].verdict == "undefined" else first_broken(SOUND_TENSORS[:2], case) or broken
-            return traits | {"ill-formed": True, "breaks": cause[0].name}
+            traits |= {"ill-formed": True, "breaks": broken[0].name}
+            # A tensor that is unsound in itself matters more than which rule happens to notice.
+            unsound = {"empty": not_empty, "huge": countable} if broken[0].verdict == "reject" else {}
+            return traits | {name: True for name, rule in unsound.items() if rule.check(case)}
         return traits | feature_traits(case)
 
     def trigger(self, failure: Failure, traits: Traits) -> Traits:
         if "breaks" in traits:
             # One check that is too strict refuses cases that are ill-formed in many ways, always in the same words.
-            names = ("ill-formed", "says") if "says" in traits else ("breaks",)
-            return {name: traits[name] for name in names}
+            if "says" in traits:
+                return {"ill-formed": True, "says": traits["says"]}
+            names = ("breaks",) if failure.kind == "false_reject" else ("breaks", "empty", "huge")
+            return {name: traits[name] for name in names if name in traits}
         base, dtype = failure.trial.base, self.op.dtype_of(failure.trial.case)
         if base is None or dtype not in self.bases.dtypes:
             return traits
