@@ -3,6 +3,10 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from ...conformance.arithmetic import Estimate
+from ...conformance.bounds import nearest
 from ...conformance.case import Case
 from ...conformance.dtypes import FLOAT32, FLOATS, QASYMM_U8, QUANTIZED
 from ...conformance.ops.conversion import TOP_CODE
@@ -76,14 +80,21 @@ def builtin(graph: Graph, case: Case, *inputs: int) -> int:
     return pointwise(graph, BUILTIN_OF[case.params.get("operation", case.op)], *inputs, output=case.outputs[0])
 
 
+def limit(graph: Graph, x: int, y: Tensor, value: float) -> int:
+    """MAXIMUM and MINIMUM can clamp a quantized tensor that keeps its quantization."""
+    if y.dtype in QUANTIZED and graph.tensors[x].quantized_like(y):
+        return graph.constant(y.shaped(()).holding(nearest(Estimate(np.array([value])), y)))
+    return graph.real(x, value, "these limits")
+
+
 def activation(graph: Graph, case: Case, x: int) -> int:
     function, a, b, y = case.params.function, case.params.a, case.params.b, case.outputs[0]
     match function:
         case "BoundedReLu" if (b, a) in CLAMPS:
             return graph.apply(CLAMPS[b, a], [x], y)
         case "BoundedReLu":
-            raised = pointwise(graph, "MAXIMUM", x, graph.real(x, b, "these limits"))
-            return pointwise(graph, "MINIMUM", raised, graph.real(x, a, "these limits"))
+            raised = pointwise(graph, "MAXIMUM", x, limit(graph, x, y, b))
+            return pointwise(graph, "MINIMUM", raised, limit(graph, x, y, a))
         case "Elu":
             plain = graph.apply("ELU", [x], y)
             if a == 1:
