@@ -76,6 +76,17 @@ def test_a_whole_graphs_failure_goes_to_the_operator_that_fails_alone(bug, place
     assert (report.totals.fail > 0) == bool(bug)
 
 
+class TwoKernelSets(WholeGraphs):
+    def plan(self, graph):
+        right = super().plan(graph)
+        return {"plain": right, "fast": lambda inputs: [y + np.float32(1) for y in right(inputs)]}
+
+
+def test_a_whole_graphs_finding_names_the_variant_that_is_wrong():
+    findings = run_plan(f"{__file__}:TwoKernelSets", 2).findings
+    assert {finding.rule.partition("@")[2] for finding in findings} == {"fast"}
+
+
 PROGRAM = """
 import json, sys
 print(json.dumps({"protocol": 1, "suites": ["plan"]}), flush=True)

@@ -1,7 +1,8 @@
 """The `openvino` implementation."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -38,6 +39,20 @@ CONFIG = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
 Result = list[Array] | Exception
 
 
+# Lines that only say where an error passed through, or sum it up.
+WRAPPING = ("Exception from ", "Summary:", "-- ")
+
+
+@contextmanager
+def _cause_first() -> Iterator[None]:
+    """All of OpenVINO's errors begin alike, and findings are told apart by their first lines."""
+    try:
+        yield
+    except RuntimeError as error:
+        causes = [line for line in str(error).splitlines() if line.strip() and not line.startswith(WRAPPING)]
+        raise RuntimeError("\n".join(reversed(causes)) or str(error)) from None
+
+
 class Form(NamedTuple):
     """Cases that lower to the same nodes: one of them, and the inputs of each by its place in the batch."""
 
@@ -55,7 +70,7 @@ class OpenVino:
     effort = (
         dict.fromkeys(EMITTERS, 0.25)
         | dict.fromkeys([*moves.EMITTERS, *lstm.EMITTERS, "DetectionPostProcess"], 0.12)
-        | {"Activation": 0.6, "ElementwiseUnary": 1.0, "Pooling2d": 1.0}
+        | {"Activation": 0.6, "ElementwiseUnary": 1.0, "Pooling2d": 1.0, "plan": 0.25}
     )
     planning = "whole"
     graph_features = GRAPH_FEATURES
@@ -69,6 +84,7 @@ class OpenVino:
         self.dtypes = dtypes_by_op(bfloat16_arithmetic="BF16" in capabilities, without=UNLISTED_DTYPES)
         self._compiled = lru_cache(COMPILED_MODELS)(self._compile)
 
+    @_cause_first()
     def _compile(self, content: bytes) -> ov.CompiledModel:
         return self._core.compile_model(self._core.read_model(content), self._device, CONFIG)
 
@@ -130,6 +146,7 @@ class OpenVino:
         return results
 
 
+@_cause_first()
 def _infer(request: ov.InferRequest, arrays: Iterable[Array]) -> list[Array]:
     for port, array in zip(request.model_inputs, arrays, strict=True):
         request.set_tensor(port, _tensor_of(array))

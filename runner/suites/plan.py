@@ -38,7 +38,7 @@ from .operator_suite import executed_limits
 from .plan_blame import OperatorTriage
 
 # A runtime that compiles each graph for real takes far longer over one.
-DEFAULT_CASES = {"whole": 400, "steps": 2000, "nnapi": 2000}
+DEFAULT_CASES = {"whole": 1000, "steps": 2000, "nnapi": 2000}
 PARTS = 4
 BATCH = 25
 # How many calls a planner may still make after it has been told to abort.
