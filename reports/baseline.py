@@ -187,8 +187,9 @@ def _fault(words: list[str]) -> Fault:
     suite, op, failure, *traits = map(unquote, words)
     suite = _spelt("suite", suite, SUITE_ORDER)
     op = _spelt("op", op, [suite] if suite == "plan" else OPERATORS)
-    kind, _, rule = failure.lower().partition(":")
-    modes = (OPERATORS[op].modes | {"dtype": tuple(DType)}) if op in OPERATORS else {}
+    ours, at, variant = failure.partition("@")  # The implementation names its variants, in any letter case.
+    kind, _, rule = f"{ours.lower()}{at}{variant}".partition(":")
+    modes = (OPERATORS[op].modes if op in OPERATORS else {}) | {"dtype": tuple(DType)}
     terms = {}
     for text in traits:
         if not (found := _TERM.fullmatch(text)):

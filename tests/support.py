@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from hypothesis import strategies as st
 
 from nnconform.conformance import case_from
 
@@ -35,3 +36,21 @@ def recorded(path, op):
 
 def adapter(name):
     return f"{ROOT / 'tests' / 'adapters.py'}:{name}"
+
+
+EDGES = [0, -1, 2**31, 2**32 - 1, 2**64, 10**400, 1e39, "nan", "", "x>=y", None, True, [], {}, [[]], [0] * 6]
+
+
+def _places(value, depth):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from _places(value[key], depth - 1) if depth > 1 else ()
+
+
+@st.composite
+def damaged(draw, record, depth=99):
+    """This JSON value, with one part replaced in place by something odd."""
+    places = list(_places(record, depth))
+    holder, key = places[draw(st.randoms(use_true_random=True)).randrange(len(places))]
+    holder[key] = draw(st.sampled_from(EDGES))
+    return record

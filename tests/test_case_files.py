@@ -7,6 +7,7 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import damaged
 
 from nnconform.conformance import UsageError, case_from, encode, read_cases
 from nnconform.runner import check
@@ -80,23 +81,12 @@ def test_a_case_survives_json(case):
     assert encode(case_from(encode(case))) == encode(case)
 
 
-EDGES = st.sampled_from([0, -1, 2**31, 2**32 - 1, 2**64, 10**400, 1e39, "nan", "", None, True, [], {}, [[]], [0] * 6])
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
-
-
 @settings(max_examples=400)
 @given(valid_cases(data=True, max_elements=200), st.data())
 def test_a_damaged_case_gets_a_verdict_or_a_clear_error(case, data):
     record = json.loads(encode(case.with_outputs([y.holding([0] * y.size) for y in case.outputs])))
-    holder, key = data.draw(st.sampled_from(list(places(record))))
-    holder[key] = data.draw(EDGES)
     try:
-        (result,) = check([case_from(json.dumps(record))])
+        (result,) = check([case_from(json.dumps(data.draw(damaged(record))))])
     except UsageError as error:
         assert str(error)
     else:
