@@ -145,7 +145,7 @@ def _restated(old: Case, case: Case) -> Case:
             last = y.shape[-1]
             shape = (*(1,) * (y.rank - 2), x.size // last, last) if y.rank > 1 and not x.size % last else (x.size,)
             return OUTPUT.put(case, y.shaped(shape)).with_params(target_shape=shape)
-        case "MemCopy":
+        case "Debug" | "MemCopy" | "MemImport":
             return OUTPUT.put(case, y.shaped(x.shape))
         case "Fill":
             return INPUT.put(case, x.holding(y.shape))

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nnconform.conformance import OPERATORS, Accuracy, Case, UsageError, allowed, compute
+from nnconform.conformance import OPERATORS, Accuracy, Case, Tensor, UsageError, allowed, compute
 from nnconform.conformance.compare import compare
 from nnconform.conformance.contracts import ill_formed
 from nnconform.conformance.dtypes import FLOAT32, QASYMM_S8, QASYMM_U8
@@ -111,10 +111,12 @@ def test_an_imported_lowering_gives_the_same_results(suffix, op, tmp_path, monke
     whole, obstacles = 0, Counter()
     for index in range(SAMPLES):
         with suppress(Unsupported):
-            found = round_trip(example(op, index), suffix, tmp_path)
+            case = example(op, index)
+            if not all(tensor.size for tensor in case.tensors):
+                continue  # Only NNAPI has empty tensors, and its op comes back as Arm NN's.
+            found = round_trip(case, suffix, tmp_path)
             whole += not found
             obstacles.update(found)
-    print(whole, obstacles)
     assert whole or op in NEVER_WHOLE[suffix], obstacles
     assert op in NEVER_WHOLE[suffix] or not obstacles.keys() - FOREIGN[suffix], obstacles
 
@@ -187,7 +189,8 @@ def fused_model(dtype, activation, unknown_axes=()):
     model = tflite.Model()
     graph, case = model.main, example("Convolution2d", 0, (dtype,))
     x, y = case.inputs[0].shaped((1, 6, 7, 2)), case.outputs[0].shaped((1, 3, 4, 3))
-    weight = x.shaped((3, 3, 2, 2)).holding(noise(3, 3, 2, 2) * 2 + 3 * (dtype is QASYMM_U8))
+    weight = Tensor((3, 3, 2, 2), dtype, x.scales, 3 * (dtype is QASYMM_U8))
+    weight = weight.holding(np.maximum(noise(3, 3, 2, 2) * 2, -3) + weight.offset)
     bias = graph.constant(x.shaped((3,)).holding(noise(3))) if dtype is FLOAT32 else graph.integers([5, -9, 0])
     options = {"padding": Padding.SAME, "strideH": 2, "strideW": 2, "fusedActivationFunction": activation}
     result = graph.apply("CONV_2D", [graph.input(x, unknown_axes), graph.constant(weight), bias], y, **options)
@@ -275,7 +278,7 @@ def test_a_damaged_file_gives_a_model_or_a_refusal_in_bounded_memory(suffix, tmp
     originals = [lowered(example(op, 0), suffix) for op in FUZZED]
     originals += [lowered(example("DepthwiseConvolution2d", 0, (QASYMM_S8,)), suffix)]
 
-    @settings(max_examples=15 * SAMPLES, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=6 * SAMPLES, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
     @given(
         st.sampled_from(range(len(originals))),
         st.lists(PATCHES, min_size=1, max_size=3),

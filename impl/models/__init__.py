@@ -49,7 +49,7 @@ def _answer(pipe: Any, path: Path, sizes: dict[str, int]) -> None:
         pipe.send(_read(path, sizes))
     except (UsageError, OSError) as error:
         pipe.send(getattr(error, "strerror", None) or str(error))
-    except MALFORMED as error:
+    except (*MALFORMED, MemoryError, RecursionError) as error:
         pipe.send(f"it is truncated or damaged ({str(error)[:200]})")
 
 

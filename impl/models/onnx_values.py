@@ -43,7 +43,7 @@ class Values:
             if given.name not in self.constants:
                 reading.model.inputs.append(given.name)
                 for axis, size in enumerate(given.type.tensor_type.shape.dim):
-                    if size.dim_value <= 0:
+                    if not size.HasField("dim_value") or size.dim_value < 0:
                         size.dim_value = reading.size(size.dim_param or f"{given.name}:{axis}")
                 self._learn(given.name, given.type)
 

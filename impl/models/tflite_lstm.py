@@ -37,7 +37,7 @@ def lstm(node: Node) -> None:
         "layer_norm_enabled": NORM_WEIGHTS["output"] in constants,
     }
     cell_clip, projection_clip = node.options["cellClip"], node.options["projClip"]
-    if x.tensor.dtype in QUANTIZED:
+    if node.options["intermediates"] and x.tensor.dtype in QUANTIZED:
         constants = {name: _symmetric(tensor) for name, tensor in constants.items()}
         *sums, hidden = (each.tensor for each in node.options["intermediates"])
         params |= {f"{gate}_intermediate_scale": each.scales[0] for gate, each in zip(GATES, sums, strict=True)}
