@@ -32,6 +32,7 @@ from .settings import Settings
 Cases = str | Path | Model | Iterable[Case | Mapping[str, Any]]
 # The keys of `[tool.nnconform]` that these commands pass over.
 NOT_FOR_FUZZ = ("seed", "cases", "budget")
+NOT_FOR_MODELS = ("suites", "cases", "fail_under")
 NOT_FOR_REPLAY = ("suites", "ops", "baseline", "fail_under")
 
 
@@ -48,6 +49,7 @@ def settings_for(
     name = implementation if isinstance(implementation, str) else _shell_name(implementation)
     chosen = config.configured(name or "", folder or Path.cwd())
     chosen = {key: value for key, value in chosen.items() if key not in ignoring}
+    chosen = {key: value for key, value in chosen.items() if not (model and key in NOT_FOR_MODELS)}
     options = chosen.pop("options", {}) | dict(given.pop("options", {}))
     chosen |= config.checked({key: value for key, value in given.items() if value != ()})
     for key in chosen.keys() - {*Settings.__struct_fields__}:

@@ -241,7 +241,7 @@ def transpose(node: Node, order: Sequence[int]) -> None:
     x, y = node.input(), node.output()
     if len(order) > MAX_RANK:
         starts = [at for at, axis in enumerate(order) if not at or order[at - 1] != axis - 1]
-        runs = [order[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+        runs = [tuple(order[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=True)]
         x, y = (
             value.reshaped(*(prod(x.shape[axis] for axis in run) for run in each))
             for value, each in ((x, sorted(runs)), (y, runs))

@@ -142,7 +142,8 @@ def resize(node: Node) -> None:
 def batch_normalization(node: Node) -> None:
     _need(not node.options.get("training_mode"), "it is in training mode")
     x, *statistics = node.inputs()
-    constants = dict(zip(("gamma", "beta", "mean", "variance"), (each.tensor for each in statistics), strict=True))
+    names: list[str] = ["gamma", "beta", "mean", "variance"]
+    constants = {name: each.tensor for name, each in zip(names, statistics, strict=True)}
     node.add(
         "BatchNormalization", [_image(x)], [_image(node.output())], constants, eps=node.options.get("epsilon", 1e-5)
     )

@@ -115,7 +115,7 @@ class Subgraph:
 
     def take(self, number: int, kind: str, operator: Any) -> None:
         inputs, outputs = _items(operator, "Inputs"), _items(operator, "Outputs")
-        name = self.prefix + ((outputs and self.names[outputs[0]]) or f"operator {number}")
+        name = self.prefix + ((self.names[outputs[0]] if outputs else "") or f"operator {number}")
         options = _options(operator)
 
         def layers() -> list[Layer]:
@@ -124,7 +124,7 @@ class Subgraph:
                 return []
             if kind not in TRANSLATIONS:
                 raise Unsupported(NO_CASE)
-            custom = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes()) if kind not in BUILTINS else {}
+            custom: Any = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes()) if kind not in BUILTINS else {}
             intermediates = {"intermediates": [*map(self.value, _items(operator, "Intermediates"))]}
             sides = ([partial(self.value, each) if each >= 0 else None for each in side] for side in (inputs, outputs))
             node = Node(name, kind, next(sides), [*filter(None, next(sides))], options | custom | intermediates)
