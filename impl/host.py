@@ -144,7 +144,7 @@ class Host:
                 return _executed(number, case, self.adapter.execute(case))
             if verb == "plan":
                 account = account_of(self.adapter, case, functools.partial(call_over, self.source, self.sink))
-                return _variants(account, lambda each: Answer(number, "ok", outputs=msgspec.Raw(encode(each))))
+                return _variants(number, account, lambda each: Answer(number, "ok", outputs=msgspec.Raw(encode(each))))
             accepted = self.adapter.validate(case)
             if accepted is not None and not isinstance(accepted, bool | np.bool_):
                 return Answer(number, "error", f"validate returned {type(accepted).__name__}, not None, True or False")
@@ -175,10 +175,10 @@ def _failed(number: Any, error: Exception) -> Answer:
 
 def _executed(number: Any, case: Case, result: Any) -> Answer:
     """The result is a list of arrays, or one for each variant by name."""
-    return _variants(result, functools.partial(_one_variant, number, case))
+    return _variants(number, result, functools.partial(_one_variant, number, case))
 
 
-def _variants(result: Any, answer_for: Callable[[Any], Answer]) -> Answer:
+def _variants(number: Any, result: Any, answer_for: Callable[[Any], Answer]) -> Answer:
     if not (isinstance(result, Mapping) and result):
         return answer_for(result)
     distinct: dict[bytes, str] = {}
@@ -188,7 +188,7 @@ def _variants(result: Any, answer_for: Callable[[Any], Answer]) -> Answer:
             return answer
         distinct.setdefault(bytes(answer.outputs), str(variant))
     (first, outputs), *others = ((variant, msgspec.Raw(outputs)) for outputs, variant in distinct.items())
-    return Answer(answer.id, "ok", outputs=outputs, variant=first, others=dict(others) or None)
+    return Answer(number, "ok", outputs=outputs, variant=first, others=dict(others) or None)
 
 
 def _one_variant(number: Any, case: Case, arrays: Any) -> Answer:

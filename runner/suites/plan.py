@@ -39,7 +39,8 @@ from .plan_blame import OperatorTriage
 
 # A runtime that compiles each graph for real takes far longer over one.
 DEFAULT_CASES = {"whole": 1000, "steps": 2000, "nnapi": 2000}
-PARTS = 4
+# Each unit shrinks its own failures, which on a real runtime costs more than its cases do.
+UNIT_CASES = 500
 BATCH = 25
 # How many calls a planner may still make after it has been told to abort.
 DEAF_CALLS = 100
@@ -91,7 +92,7 @@ class Plan(Suite):
 
     @classmethod
     def largest_unit(cls, default_cases: int) -> int:
-        return default_cases // PARTS
+        return UNIT_CASES
 
     def explore(self) -> None:
         strategy, indexes = drawn(self._build), count(self.unit.first_index)

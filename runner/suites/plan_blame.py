@@ -72,6 +72,5 @@ class OperatorTriage(Triage):
         if not suite.row.counts.cases:
             suite.explore()
             suite.triage.settle()
-        if not suite.triage.findings:
-            suite.screen([trial])
-            suite.triage.settle()
+        suite.screen([trial])  # What the search has found may be another fault.
+        suite.triage.settle()
