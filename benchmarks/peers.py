@@ -18,8 +18,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-TOSA_OPS = "^(add|mul|sigmoid|avg_pool2d|reshape)$"
-EACH_OP = "40"
+TOSA_OPS = "^(add|mul|sigmoid)$"
 
 
 def tosa(tools: Path, kind: str, run: bool) -> int:
@@ -30,7 +29,7 @@ def tosa(tools: Path, kind: str, run: bool) -> int:
             command = [tools / tool, *words, "--test-type", kind]
             subprocess.run(command, cwd=folder, env=os.environ | {"PATH": str(tools)}, capture_output=True, check=True)
 
-        sizes = ["--tensor-dim-range", "1,8", "--maximum-tests", EACH_OP, "--no-special-tests"]
+        sizes = ["--tensor-dim-range", "1,8", "--no-special-tests"]
         call("tosa_verif_build_tests", "-o", "tests", "--filter", TOSA_OPS, *sizes)
         if run:
             call("tosa_verif_run_tests", "-r", "-t", "tests")

@@ -173,4 +173,4 @@ def _plain(value: float) -> float | str:
 
 
 def _text(value: np.generic) -> str:
-    return str(value) if isinstance(value, np.integer) else f"{value:.9g}"
+    return str(value) if isinstance(value, np.integer) else f"{float(value) + 0:.9g}"  # -0 + 0 is 0.

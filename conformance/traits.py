@@ -13,8 +13,9 @@ import numpy as np
 from . import golden
 from .arithmetic import scales_along
 from .case import Case
-from .dtypes import FLOAT_INFO, FLOATS, INTEGER_RANGE, QUANTIZED, DType
+from .dtypes import FLOAT_INFO, FLOATS, INTEGER_RANGE, QUANTIZED, Array, DType
 from .ops import OPERATORS
+from .tensor import Tensor
 
 Traits = dict[str, str | int]
 SIZE_TRAITS = ("rank", "channels", "elements")
@@ -84,20 +85,24 @@ def data_traits(case: Case) -> Traits:
         if tensor in case.inputs:
             largest = max(largest, np.fmax.reduce(abs(values), axis=None, initial=0))
         flags |= {name: True for name, held in found.items() if held}
+    saturation = 0.0
+    for estimate, output in zip(golden.estimate(case), case.outputs, strict=True):
+        if estimate.is_stored or (output.dtype not in FLOATS and output.dtype not in QUANTIZED):
+            continue
+        # Results that aren't finite are as rare as such operands, and break kernels in the same ways.
+        flags["nan"] = flags.get("nan") or (not flags.get("inf") and np.isnan(estimate.value).any())
+        if output.dtype in FLOATS:
+            flags["inf"] = flags.get("inf") or (abs(estimate.value) > float(FLOAT_INFO[output.dtype].max)).any()
+        else:
+            saturation = max(saturation, _overshoot(estimate.value, output))
     traits: Traits = {name: True for name, held in flags.items() if held}
-    levels = {"magnitude": _level(largest, _MAGNITUDES), "saturation": _level(_overshoot(case), _OVERSHOOTS)}
+    levels = {"magnitude": _level(largest, _MAGNITUDES), "saturation": _level(saturation, _OVERSHOOTS)}
     return traits | {name: level for name, level in levels.items() if level}
 
 
-def _overshoot(case: Case) -> float:
-    """How many times over the results would fill a quantized output's range."""
-    if not any(tensor.dtype in QUANTIZED for tensor in case.outputs):
-        return 0
-    most = 0.0
-    for estimate, output in zip(golden.estimate(case), case.outputs, strict=True):
-        if output.dtype in QUANTIZED and not estimate.is_stored:
-            low, high = INTEGER_RANGE[output.dtype]
-            steps = estimate.value / scales_along(output) + (output.offset - (low + high) / 2)
-            reach = float(np.fmax.reduce(abs(steps), axis=None, initial=0)) / ((high - low + 1) / 2)
-            most = max(most, max(reach, _OVERSHOOTS[0]) if reach > 1 else 0)
-    return most
+def _overshoot(results: Array, output: Tensor) -> float:
+    """How many times over the results would fill a quantized output's range: 0 if they fit, or else 2 or more."""
+    low, high = INTEGER_RANGE[output.dtype]
+    steps = results / scales_along(output) + (output.offset - (low + high) / 2)
+    reach = float(np.fmax.reduce(abs(steps), axis=None, initial=0)) / ((high - low + 1) / 2)
+    return max(reach, _OVERSHOOTS[0]) if reach > 1 else 0

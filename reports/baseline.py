@@ -113,7 +113,7 @@ def _looked_for(fault: Fault, row: Row) -> bool:
 
 def line_of(fault: Fault) -> str:
     words = [fault.suite, fault.op, f"{fault.kind}:{fault.rule}" if fault.rule else fault.kind, *fault.when]
-    return " ".join(quote(word, safe=":=>|/[](),+*&'") for word in words)
+    return " ".join(quote(word, safe=":=>|/[](),+*&'@") for word in words)
 
 
 def load(path: str | Path, missing_ok: bool = False) -> Baseline:
