@@ -32,8 +32,7 @@ def shown_by(result: Array) -> bool:
 
 def is_possible(case: Case) -> bool:
     """Kernels shift a signed input to unsigned, and an unsigned weight to signed. Padding may be the zero point."""
-    x = case.inputs[0]
-    if case.op not in OPS or x.dtype not in QUANTIZED_8:
+    if case.op not in OPS or (x := case.inputs[0]).dtype not in QUANTIZED_8:
         return False
     largest = int(x.stored.max(initial=x.offset)) - INTEGER_RANGE[x.dtype][0]
     if len(case.inputs) > 1:  # An LSTM also multiplies its states, one of which it computes.
