@@ -1,6 +1,7 @@
 """Tensors and image layouts."""
 
 import math
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -66,6 +67,13 @@ class Tensor(Struct, frozen=True, gc=False, omit_defaults=True):
         return (self.dtype, self.scales, self.offset) == (other.dtype, other.scales, other.offset) and (
             len(self.scales) == 1
         )
+
+
+def transposed(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    """With its data, if it has any."""
+    axis = None if tensor.quant_dim is None else order.index(tensor.quant_dim)
+    data = None if tensor.data is None else tensor.stored.transpose(order).tobytes()
+    return Tensor(tuple([tensor.shape[each] for each in order]), tensor.dtype, tensor.scales, tensor.offset, axis, data)
 
 
 class Image(NamedTuple):

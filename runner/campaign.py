@@ -46,7 +46,7 @@ def units_of(settings: Settings, greeting: Greeting) -> list[Unit]:
     units, suites = [], suites_for(settings)
     for name in dict.fromkeys(settings.suites or suites):
         sizes = suites[name].default_cases(greeting, settings)
-        if not sizes and settings.suites:
+        if not sizes and settings.suites and not (settings.model and name in greeting.suites):
             raise UsageError(f"{settings.target.spec} can't take part in the {name} suite")
         for op, default in sizes.items():
             if not settings.ops or op in settings.ops:

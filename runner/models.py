@@ -1,18 +1,18 @@
 """Which of a model's layers an implementation can be given, and what the report says about the others."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from math import prod
 from pathlib import Path
 
 from msgspec import structs
 
 from ..conformance.case import INPUT, OUTPUT, WEIGHT, Case
-from ..conformance.contracts import ill_formed
+from ..conformance.contracts import contract, ill_formed
 from ..conformance.errors import UsageError
 from ..conformance.ops import OPERATORS
-from ..conformance.tensor import Layout
+from ..conformance.tensor import Layout, transposed
 from ..impl.models import Layer, Model, read_model
-from ..impl.models.node import permuted
 from ..impl.protocol import Greeting, declared
 from ..reports.results import ModelSummary
 from .settings import Settings
@@ -42,7 +42,7 @@ def summary_of_run(settings: Settings, greeting: Greeting) -> ModelSummary | Non
     if (model := settings.model) is None:
         return None
     executes = "execute" in greeting.suites and "execute" in (settings.suites or greeting.suites)
-    obstacle = why_not_executed if executes else why_not_claimed
+    obstacle = why_not_executed if executes else partial(why_not_validated, contract_name=settings.contract)
     chosen = (each for each in model.layers if not settings.ops or each.case.op in settings.ops)
     return summary(model, ((each.label, why) for each in chosen if (why := obstacle(each.case, greeting))))
 
@@ -51,12 +51,19 @@ def label_of(group: list[Layer]) -> str:
     return group[0].label + (f" and {len(group) - 1} like it" if len(group) > 1 else "")
 
 
-def why_not_claimed(case: Case, greeting: Greeting) -> str | None:
+def _why_not_claimed(case: Case, greeting: Greeting) -> str | None:
     return None if greeting.ops is None or case.op in greeting.ops else f"the implementation has no {case.op}"
 
 
+def why_not_validated(case: Case, greeting: Greeting, contract_name: str) -> str | None:
+    rules = contract(contract_name)
+    if case.op not in rules.steps or rules.judge(case).verdict == "undefined":
+        return f"{rules.name} gives its {case.op} no defined verdict"
+    return _why_not_claimed(case, greeting)
+
+
 def why_not_executed(case: Case, greeting: Greeting) -> str | None:
-    if unclaimed := why_not_claimed(case, greeting):
+    if unclaimed := _why_not_claimed(case, greeting):
         return unclaimed
     if broken := ill_formed(case):
         return f"its {case.op} breaks {broken[0].name}: {broken[1]}"
@@ -95,7 +102,7 @@ def in_declared_layout(case: Case, greeting: Greeting) -> Case:
     order = (0, 2, 3, 1) if other is Layout.NHWC else (0, 3, 1, 2)
     for slot in (INPUT, OUTPUT, *[WEIGHT] * (case.op in ("Convolution2d", "TransposeConvolution2d"))):
         tensor = slot.get(case)
-        case = slot.put(case, permuted(structs.replace(tensor, shape=(1, 1, 1, *tensor.shape)[-4:]), order))
+        case = slot.put(case, transposed(structs.replace(tensor, shape=(1, 1, 1, *tensor.shape)[-4:]), order))
     if case.params.get("output_shape_enabled"):
         case = case.with_params(output_shape=case.outputs[0].shape)
     return case.with_params(data_layout=other)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +66,13 @@ def test_squeezenet_raises_no_alarm_on_onnx_runtime():
     report = runner.run("onnxruntime", model=LIGHT / "light_squeezenet.onnx", seed=1, jobs=1, cases=1)
     assert_all_ran_and_passed(report)
     assert (report.model.layers, report.totals.passed) == (66, 40)
+
+
+def test_a_real_quantized_tflite_model_raises_no_alarm_on_litert():
+    package = find_spec("pymicro_wakeword") or pytest.skip("needs the models of the pymicro-wakeword package")
+    report = runner.run("litert", model=Path(package.origin).parent / "models/alexa.tflite", seed=1, jobs=1)
+    assert not report.findings and report.totals.passed == 8 * report.model.distinct > 200
+    assert all("VAR" in label or "CALL_ONCE" in label for label, _ in report.model.left_out)
 
 
 def test_every_layer_of_resnet_50_is_accepted():

@@ -224,12 +224,6 @@ def depthwise_weight(filters: Tensor, channels: int) -> Tensor:
     return weight.holding(filters.stored.reshape(channels, -1, height, width).swapaxes(0, 1))
 
 
-def permuted(tensor: Tensor, order: Sequence[int]) -> Tensor:
-    axis = None if tensor.quant_dim is None else order.index(tensor.quant_dim)
-    moved = structs.replace(tensor.shaped(tuple(tensor.shape[each] for each in order)), quant_dim=axis)
-    return moved if tensor.data is None else moved.holding(tensor.stored.transpose(order))
-
-
 def reshape(node: Node) -> None:
     """A side of too high a rank is taken as a vector."""
     x, y = (each.reshaped(-1) if len(each.shape) > MAX_RANK else each for each in (node.input(), node.output()))

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from ...conformance.dtypes import INTEGER_RANGE, QUANTIZED, SIGNED32
 from ...conformance.ops.windows import Window, window_params
-from ...conformance.tensor import Tensor
+from ...conformance.tensor import Tensor, transposed
 from .. import Unsupported
 from . import node as forms
 from .node import Node, Translation, Value, binary, clamp, simple
@@ -70,7 +70,7 @@ def convolution(node: Node) -> None:
 
 def transpose_convolution(node: Node) -> None:
     x, y, given = _image(node.input()), _image(node.output()), node.options
-    weight = forms.permuted(_image(node.input(1)).tensor, (1, 0, 2, 3))
+    weight = transposed(_image(node.input(1)).tensor, (1, 0, 2, 3))
     windows, scheme = _windows(node, x, node.input(1).shape[2:]), given.get("auto_pad", "")
     _need(given.get("group", 1) == 1, "TransposeConvolution2d has no groups")
     _need(all(axis.dilation == 1 for axis in windows), "TransposeConvolution2d has no dilation")
@@ -91,11 +91,11 @@ def fully_connected(node: Node) -> None:
     _need(weight.rank == 2, "FullyConnected multiplies by one matrix, not by a batch of them")
     is_plain = not given.get("transA") and given.get("alpha", 1) == 1 and (given.get("beta", 1) == 1 or not node.has(2))
     _need(is_plain, "FullyConnected neither scales its terms nor transposes its input")
-    transposed = bool(given.get("transB"))
-    depth, units = weight.shape[::-1] if transposed else weight.shape
+    is_transposed = bool(given.get("transB"))
+    depth, units = weight.shape[::-1] if is_transposed else weight.shape
     x, y = node.input().reshaped(-1, depth), node.output().reshaped(-1, units)
     bias = _bias(node, x, weight, units)
-    forms.weighted(node, "FullyConnected", x, y, weight, bias, transpose_weight_matrix=transposed)
+    forms.weighted(node, "FullyConnected", x, y, weight, bias, transpose_weight_matrix=is_transposed)
 
 
 def pooling(pool_type: str) -> Translation:

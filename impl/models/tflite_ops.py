@@ -10,7 +10,7 @@ from ...conformance.ops import OPERATORS
 from ...conformance.ops.joining import origins
 from ...conformance.ops.windows import Window, window_params
 from ...conformance.scalars import f32
-from ...conformance.tensor import Tensor
+from ...conformance.tensor import Tensor, transposed
 from .. import Unsupported
 from ..tflite.elementwise import BUILTIN_OF, CLAMPS
 from ..tflite.normalization import L2_EPS, REDUCERS
@@ -49,7 +49,7 @@ def convolution(node: Node) -> None:
     x, weight, op = node.input(), node.input(1).tensor, "Convolution2d"
     rows, cols = _windows(node, x, *weight.shape[1:3])
     if node.operator == "DEPTHWISE_CONV_2D":
-        filters = forms.permuted(weight, (3, 1, 2, 0))
+        filters = transposed(weight, (3, 1, 2, 0))
         weight = forms.depthwise_weight(structs.replace(filters, shape=filters.shape[:3]), x.shape[3])
         op = "DepthwiseConvolution2d"
     elif weight.shape[3] != x.shape[3]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from ...conformance.case import Case
 from ...conformance.dtypes import FLOATS, QUANTIZED, SIGNED32
@@ -18,12 +17,6 @@ TO_NCHW, TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 
 def unmoved(x: str) -> str:
     return x
-
-
-def transposed(tensor: Tensor, order: Sequence[int]) -> Tensor:
-    values = tensor.stored.transpose(order)
-    axis = None if tensor.quant_dim is None else order.index(tensor.quant_dim)
-    return structs.replace(tensor, shape=values.shape, quant_dim=axis).holding(values)
 
 
 class Operation:

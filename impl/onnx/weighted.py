@@ -8,8 +8,8 @@ from ...conformance.ops.convolution import conv2d_windows, depthwise_windows
 from ...conformance.ops.nnapi_transpose_conv import ACTIVATION_RANGES, nnapi_windows, with_implied_bias_scales
 from ...conformance.ops.transpose_convolution import transpose_conv2d_windows
 from ...conformance.ops.windows import Window
-from ...conformance.tensor import Layout, Tensor
-from .operation import TO_NCHW, Emitter, Operation, transposed
+from ...conformance.tensor import Layout, Tensor, transposed
+from .operation import TO_NCHW, Emitter, Operation
 
 
 def window_attributes(rows: Window, cols: Window) -> dict[str, Any]:

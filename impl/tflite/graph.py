@@ -6,7 +6,7 @@ from struct import pack
 from typing import Any, NamedTuple
 
 from ...conformance.dtypes import FLOATS, QUANTIZED, SIGNED32, SIGNED64, DType
-from ...conformance.tensor import Shape, Tensor
+from ...conformance.tensor import Shape, Tensor, transposed
 from .. import Unsupported
 from .flatbuffer import Part, blob, embedded, finished, numbers, table, vector
 from .schema import BUILTINS, TENSOR_TYPES, Options, builtin_options, custom_options
@@ -93,13 +93,6 @@ class Graph:
 
     def margins(self, pairs: Sequence[tuple[int, int]]) -> int:
         return self.integers([size for pair in pairs for size in pair], (len(pairs), 2))
-
-
-def transposed(tensor: Tensor, order: Sequence[int]) -> Tensor:
-    """With its data, if it has any."""
-    axis = None if tensor.quant_dim is None else order.index(tensor.quant_dim)
-    data = None if tensor.data is None else tensor.stored.transpose(order).tobytes()
-    return Tensor(tuple([tensor.shape[each] for each in order]), tensor.dtype, tensor.scales, tensor.offset, axis, data)
 
 
 class Model:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from ...conformance.case import Case
 from ...conformance.ops.reshaping import inverse
-from ...conformance.tensor import Layout, Tensor
-from .graph import Graph, Lowering, transposed
+from ...conformance.tensor import Layout, Tensor, transposed
+from .graph import Graph, Lowering
 
 TO_NHWC = (0, 2, 3, 1)
 # From an input's id and the tensor that the output should be like, to the output's id.

@@ -13,10 +13,10 @@ from ...conformance.ops.pooling import pool_windows, spans
 from ...conformance.ops.transpose_convolution import transpose_conv2d_windows
 from ...conformance.ops.weights import BIAS_DTYPES, bias_scale_is_product
 from ...conformance.ops.windows import Window
-from ...conformance.tensor import Layout, Tensor
+from ...conformance.tensor import Layout, Tensor, transposed
 from .. import Unsupported
 from .elementwise import as_float32, pointwise
-from .graph import ABSENT, Graph, Lowering, transposed
+from .graph import ABSENT, Graph, Lowering
 from .layouts import TO_NHWC, in_nhwc
 from .movement import scalar
 from .schema import DETECTION, Fused, Padding

@@ -8,11 +8,9 @@ from functools import partial
 from msgspec import structs
 from numpy.random import Generator
 
-from ...conformance import contracts
 from ...conformance.case import Case
 from ...conformance.codec import encode
 from ...conformance.contracts import ill_formed
-from ...conformance.rules import first_broken
 from ...conformance.traits import Traits
 from ...impl.models import Layer
 from ...impl.protocol import Greeting
@@ -21,7 +19,7 @@ from ...strategies.dials import dials, neighbour, smaller
 from ...strategies.ops import STRATEGIES
 from ...strategies.sampling import generator
 from ...strategies.siblings import bounded
-from ..models import in_declared_layout, label_of, why_not_claimed, why_not_executed
+from ..models import in_declared_layout, label_of, why_not_executed, why_not_validated
 from ..settings import Settings
 from ..suite import Simplification
 from ..trial import Failure, Outcome, Trial
@@ -100,6 +98,8 @@ class OnLayers(OperatorSuite):
                 why = "the implementation declines it" if outcome == "unsupported" else "it would crash or hang again"
                 self.row.left_out += [(each.label, f"{why} ({self.name})") for each in groups[place]]
             done += 1
+        for group in groups[unit.part * unit.cases + done : (unit.part + 1) * unit.cases]:
+            self.row.left_out += [(each.label, f"the run ended before it ({self.name})") for each in group]
 
     def run(self) -> tuple[Row, list[Finding]]:
         row, findings = super().run()
@@ -158,11 +158,7 @@ class ExecuteLayers(OnLayers, Execute):
 class ValidateLayers(OnLayers, Validate):
     @classmethod
     def takes(cls, case: Case, greeting: Greeting, settings: Settings) -> bool:
-        steps = contracts.contract(settings.contract).steps.get(case.op)
-        if steps is None or why_not_claimed(case, greeting):
-            return False
-        broken = first_broken(steps, case)
-        return not broken or broken[0].verdict == "reject"
+        return not why_not_validated(case, greeting, settings.contract)
 
     def layer_trial(self, case: Case, rng: Generator, turn: int, about: dict[str, str]) -> Trial:
         trial = self.trial_of(case)
