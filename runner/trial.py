@@ -79,5 +79,5 @@ _PARTICULARS = re.compile(
 @lru_cache(maxsize=1024)
 def gist(message: str) -> str:
     """A short name for a message, the same whatever numbers, shapes and types it quotes."""
-    words = re.findall(r"[^\W\d]+", _PARTICULARS.sub(" ", message.partition("\n")[0]))
-    return hashlib.sha256(" ".join(words[:12]).encode()).hexdigest()[:6]
+    words = re.findall(r"[^\W\d]+", _PARTICULARS.sub(" ", message))
+    return hashlib.sha256(" ".join(words[:30]).encode()).hexdigest()[:6]

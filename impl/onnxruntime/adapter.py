@@ -19,6 +19,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 try:
     import onnxruntime as ort
     from onnx import helper
+    from onnxruntime.capi.onnxruntime_pybind11_state import RuntimeException  # pyright: ignore[reportAttributeAccessIssue]
 
     from ..onnx.graph import array_of, onnx_type
     from ..onnx.lowering import EMITTERS, Model, dtypes_by_op
@@ -34,6 +35,7 @@ LEVELS = {
 }
 PROVIDER = "ExecutionProvider"
 FATAL_ONLY = 4
+OUT_OF_RANGE = "QLinearGlobalAveragePool parameter out of computation range"
 # Cases that differ only in their inputs share a model.
 SESSIONS = 4
 ENTRIES = {
@@ -54,7 +56,7 @@ class OnnxRuntime:
     version = ort.__version__
     ops = tuple(EMITTERS)
     dtypes = dtypes_by_op(bfloat16_arithmetic=False)
-    partial = ("Concat", "Normalization")
+    partial = ("Concat", "Normalization", "Pooling2d")
     planning = "whole"
     graph_features = GRAPH_FEATURES
 
@@ -69,7 +71,12 @@ class OnnxRuntime:
         return ort.InferenceSession(content, options, [self._provider], enable_fallback=False)
 
     def execute(self, case: Case) -> list[Array]:
-        return self.run(lowered(case))
+        try:
+            return self.run(lowered(case))
+        except RuntimeException as error:
+            if OUT_OF_RANGE in str(error):
+                raise Unsupported("QLinearGlobalAveragePool refuses an extreme ratio of scales") from None
+            raise
 
     def run(self, model: Model) -> list[Array]:
         """Every output of the graph, in order."""

@@ -1,5 +1,6 @@
 """The `execute` suite: every element of every result lies in the interval that the golden kernel allows."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
@@ -241,7 +242,8 @@ def _share_of(op: str) -> int:
     """More dtypes, modes and features need more cases."""
     record = OPERATORS[op]
     variety = len(record.features) + sum(len(values) - 1 for values in record.modes.values())
-    return min(max(len(record.dtypes) * (50 + 9 * variety), 500), 1400)
+    kernels = math.prod(len(record.runnable.get(name, values)) for name, values in record.modes.items())
+    return max(min(len(record.dtypes) * (50 + 9 * variety), 1400), 16 * len(record.dtypes) * kernels, 500)
 
 
 def is_finite(case: Case) -> bool:
