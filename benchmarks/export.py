@@ -25,8 +25,9 @@ def outcome(python, script):
         return f"crash, signal {-done.returncode}"
     if done.stdout.endswith("FAIL\n"):
         return next(line.strip() for line in done.stdout.splitlines() if line.startswith("  WRONG"))
-    said = next((line for line in done.stderr.splitlines() if line.startswith(("RuntimeError", "onnxruntime."))), None)
-    return said[:100] if said else "NOT SHOWN: " + done.stderr.strip().splitlines()[-1]
+    frame, *rest = done.stderr.rpartition("\n  File ")[2].splitlines()
+    said = next((line for line in rest if not line.startswith(" ")), frame)[:100]
+    return f"NOT SHOWN: the script itself failed: {said}" if script.name in frame else said
 
 
 def main(python, *runtimes):
