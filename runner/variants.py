@@ -12,16 +12,16 @@ from itertools import combinations
 
 from msgspec import structs
 
-from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, is_extreme
+from ..conformance.traits import EXTREMES, Traits, dtype_class, is_extreme
 from ..reports.fault import TWO_WAY_MODES, Fault, demands
 from ..reports.results import Finding
 
 Failed = tuple[str, str | None, Traits]  # The kind, rule and traits of a failure.
-# How many passes the joined fault may take in, as a share of the cases that the two had. Sharing a trait that most
+# How many passes the joined fault may take in, as a share of the cases that the two had. Sharing a flag that most
 # cases lack is itself a sign of one bug. The figures are a judgement, which benchmarks/planted.py puts to the test.
 GROWTH_IF_AKIN, GROWTH = 0.5, 0.08
 ENOUGH_HITS, RATE_RATIO = 6, 3
-COMMONPLACE = {*SIZE_TRAITS, "dtype", "negative", "zero-point", "scales-differ", "slight", "data_layout"}
+COMMONPLACE = {"negative", "zero-point", "scales-differ", "slight"}
 
 
 def may_join(first: Fault, second: Fault) -> bool:
@@ -69,7 +69,7 @@ def joined(findings: list[Finding], known: list[Fault], passes: list[Traits], fa
         had = failed + len(region(first) | region(second))
         if unlike(first, second):
             return math.inf
-        akin = demands(wider.when).keys() - COMMONPLACE
+        akin = any(name not in COMMONPLACE and each in (True, {"True"}) for name, each in demands(wider.when).items())
         return len(taken_in) / max(had * (GROWTH_IF_AKIN if akin else GROWTH), 1)
 
     while pairs := [pair for pair in combinations(findings, 2) if may_join(pair[0].fault, pair[1].fault)]:
