@@ -1,12 +1,13 @@
 """A fault's identity: what failed, and the traits that a case needs in order to fail that way."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from msgspec import Struct, structs
 
 from ..conformance.dtypes import DType
+from ..conformance.ops import OPERATORS
 from ..conformance.traits import SIZE_TRAITS, Traits, dtype_class, is_extreme
 
 Demand = frozenset[str] | int
@@ -102,3 +103,22 @@ class Fault(Struct, frozen=True, order=True):
             elif isinstance(a, frozenset) and isinstance(b, frozenset) and a | b not in TWO_WAY_MODES:
                 terms.append(term(name, a | b))
         return structs.replace(self, when=tuple(sorted(terms)))
+
+
+def entry_for(known: Sequence[Fault], kind: str, rule: str | None, traits: Traits) -> Fault | None:
+    """
+    The known fault of this suite and op that a failure belongs to, if any.
+
+    A defect takes some forms only on rare seeds, and those must not fail a run: in another of the implementation's
+    kernel sets, as a bias within the bound, or, if it needs extreme data, under another value of an enum.
+    """
+    if exact := next((fault for fault in known if fault.explains(kind, rule, traits)), None):
+        return exact
+    ours = (rule or "").partition("@")[0]
+    for fault in known:
+        theirs, needs = (fault.rule or "").partition("@")[0], _needs(fault.when)
+        if fault.kind == kind and (theirs == ours or (theirs, ours) == ("values", "bias")):
+            enums = OPERATORS[fault.op].modes if is_extreme(needs) and fault.op in OPERATORS else ()
+            if all(name in enums or _met(demand, traits.get(name)) for name, demand in needs.items()):
+                return fault
+    return None

@@ -16,7 +16,7 @@ from ..conformance.contracts import DEFAULT_CONTRACT, contract
 from ..conformance.ops import OPERATORS
 from ..conformance.traits import Traits, data_traits, dtype_class, feature_traits, mode_traits, size_traits
 from ..reports.baseline import REJECTED, UNDEFINED, Baseline
-from ..reports.fault import Fault, term
+from ..reports.fault import Fault, entry_for, term
 from ..reports.results import Counts, Finding, Implementation, ModelSummary, Report, Row
 from ..strategies.siblings import Sibling
 from .cells import blank_row, tally
@@ -83,7 +83,7 @@ class Recorded:
         return Row(suite, op, rules={rule.name: 0 for rule in reachable if rule.verdict == verdict})
 
     def _record(self, place: Place, checked: Checked, failure: Failure, traits: Traits) -> None:
-        known = next((each for each in self._known[place] if each.explains(failure.kind, failure.rule, traits)), None)
+        known = entry_for(self._known[place], failure.kind, failure.rule, traits)
         bare = Fault(*place, failure.kind, failure.rule)
         key = (known, None) if known else (bare, dtype_class(str(traits["dtype"])) if "dtype" in traits else "")
         fault = known or structs.replace(bare, when=tuple(sorted(term(*each) for each in traits.items() if each[1])))

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ..conformance.traits import Traits
-from ..reports.fault import Fault, term
+from ..reports.fault import Fault, entry_for, term
 from ..reports.mermaid import mermaid
 from ..reports.results import Finding
 from .shrink import Shrinker
@@ -132,8 +132,8 @@ class Triage:
 
     def _explanation(self, failure: Failure) -> Fault | None:
         traits = self._traits(failure)
-        faults = (*self._known, *self._found)
-        return next((fault for fault in faults if fault.explains(failure.kind, failure.rule, traits)), None)
+        found = (fault for fault in self._found if fault.explains(failure.kind, failure.rule, traits))
+        return entry_for(self._known, failure.kind, failure.rule, traits) or next(found, None)
 
     def _investigate(self, failure: Failure) -> Fault:
         flaky = self._fault(failure, ["flaky"])

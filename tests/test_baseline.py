@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from nnconform.conformance.errors import UsageError
 from nnconform.reports import baseline
 from nnconform.reports.baseline import Baseline, Entry
-from nnconform.reports.fault import Fault, term
+from nnconform.reports.fault import Fault, entry_for, term
 from nnconform.reports.results import Cell, Counts, Finding, Implementation, Report, Row
 from nnconform.runner import run
 
@@ -158,3 +158,22 @@ def test_an_entry_is_stale_only_if_the_run_looked_for_it():
     assert not stale(TAIL, skipped=1)
     assert not stale(wrong("flaky"))
     assert not stale(wrong(op="Floor"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "traits", "is_known"),
+    [
+        ("values@fast", {"dtype": "Float16", "function": "Elu", "nan": True}, True),
+        ("values", {"dtype": "Float32", "function": "TanH"}, False),
+        ("values", {"dtype": "QAsymmU8", "function": "TanH", "nan": True}, False),
+        ("shape", {"dtype": "Float32", "function": "TanH", "nan": True}, False),
+        ("bias", {"dtype": "QSymmS16", "function": "Sqrt", "slight": True}, True),
+        ("values", {"dtype": "QSymmS16", "function": "Elu", "slight": True}, False),
+        ("values", {"dtype": "QAsymmS8", "function": "Sqrt", "slight": True}, False),
+        ("values", {"dtype": "QSymmS16", "function": "Sqrt"}, False),
+    ],
+)
+def test_an_entry_stands_for_the_rare_forms_of_its_fault_and_no_more(rule, traits, is_known):
+    triggers = [("dtype=Float32", "function=TanH", "nan"), ("dtype=QSymmS16", "function=Sqrt", "slight")]
+    known = [Fault("execute", "Activation", "wrong_result", "values", when) for when in triggers]
+    assert bool(entry_for(known, "wrong_result", rule, traits)) == is_known

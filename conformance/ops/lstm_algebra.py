@@ -131,7 +131,7 @@ class Intervals(Values):
     def normalized(self, values: Array) -> Array:
         num, units = self.num, values.shape[-1]
         if units == 1:
-            return values * 0
+            return np.where(values * values < num.largest / 2, 0.0, np.nan)  # A one-pass variance overflows.
         middle, radius = (values[:1] + values[1:]) / 2, (values[1:] - values[:1]) / 2
         centred, square = middle - _mean(middle), _mean((abs(middle) + radius) ** 2)
         # An element's own error moves the mean its way too.
