@@ -1,6 +1,6 @@
 """Vectors for `generate`: what the suites would send, taken down instead of sent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from itertools import groupby
 from types import SimpleNamespace
@@ -31,19 +31,20 @@ def drawn(settings: Settings, greeting: Greeting) -> Iterator[Vector]:
     """The cases that a run would send to a right implementation with this greeting, op by op."""
     check_names(settings)
     for unit in sorted(units_of(settings, greeting), key=lambda unit: (unit.suite, unit.op, unit.part)):
-        trials = _trials(unit, settings, greeting)
+        trials: list[Trial] = []
+        take_down(unit, settings, greeting, trials.extend)
         if unit.suite == "validate":
             yield from _to_validate(trials)
         else:
             yield from (to_execute(trial.expected, greeting.accuracy) for trial in trials)
 
 
-def _trials(unit: Unit, settings: Settings, greeting: Greeting) -> list[Trial]:
-    taken: list[Trial] = []
+def take_down(unit: Unit, settings: Settings, greeting: Greeting, take: Callable[[list[Trial]], None]) -> None:
+    """`take` is given each batch of the unit's trials."""
 
     def examine(trials: list[Trial]) -> list[Outcome]:
         # Copies, since the suite drops the intervals of a trial once it has passed.
-        taken.extend(structs.replace(trial, expected=copy(trial.expected)) for trial in trials)
+        take([structs.replace(trial, expected=copy(trial.expected)) for trial in trials])
         return ["pass"] * len(trials)
 
     # With nothing sent and nothing failing, a suite wants only the greeting of its session.
@@ -51,7 +52,6 @@ def _trials(unit: Unit, settings: Settings, greeting: Greeting) -> list[Trial]:
     suite.examine = examine
     suite.explore()
     del suite.examine  # The suite is in a cycle, and would keep the trials until the next full collection.
-    return taken
 
 
 def to_execute(sibling: Sibling, accuracy: Accuracy) -> Vector:
