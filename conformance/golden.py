@@ -58,9 +58,8 @@ def compute(
 
 
 def has_subnormals(case: Case, smallest_normal: float) -> bool:
-    for tensor in case.operands:
-        if tensor.dtype in FLOATS:
-            values = tensor.stored.astype(np.float32, copy=False)
-            if np.count_nonzero(values[abs(values) < smallest_normal]):
-                return True
-    return False
+    floats = [tensor.stored for tensor in case.operands if tensor.dtype in FLOATS]
+    if not floats:
+        return False
+    sizes = abs(np.concatenate(floats, axis=None, dtype=np.float32))
+    return bool(np.count_nonzero(sizes[sizes < smallest_normal]))

@@ -20,3 +20,5 @@ class OpStrategy(Struct, frozen=True):
     data: Callable[[Case, Generator, str], Case] = fill
     # Near-misses that follow from the operator's own arithmetic, which generic edits can't know. Each has a label.
     edits: Callable[[Case], Iterable[tuple[str, Case]]] | None = None
+    # Whether each mode is a kernel of its own, which meets too few bases for NaN and infinity to wait their turn.
+    always_non_finite: bool = False

@@ -67,7 +67,7 @@ class Picker:
         if name in self.made:
             return min(max(self.made[name].value, low), high)
         if self._draw and high > low:
-            value = among[self._draw(_indexes(len(among)))]
+            value = among[self._draw(_indexes(len(among))) if len(among) > 1 else 0]
         else:
             value = self._given[name].value if name in self._given else low
         value = min(max(value, low), high)

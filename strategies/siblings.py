@@ -36,6 +36,14 @@ def pattern_for(base: Case, turn: int, non_finite: bool = True) -> str:
     return pattern
 
 
+def patterns_for(base: Case, turns: range, non_finite: bool) -> list[str]:
+    """Those of a base's siblings."""
+    patterns = [pattern_for(base, turn, non_finite) for turn in turns]
+    if non_finite and len(turns) > 1 and STRATEGIES[base.op].always_non_finite and base.inputs[0].dtype in FLOATS:
+        patterns += ["non-finite"] * (2 - patterns.count("non-finite"))  # Each has NaNs or infinities, by chance.
+    return patterns
+
+
 def sibling(base: Case, rng: Generator, pattern: str, accuracy: Accuracy, fit: bool) -> Sibling:
     """`fit` says that the outputs' quantization is free to change."""
     case = STRATEGIES[base.op].data(base, rng, pattern)

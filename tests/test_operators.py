@@ -9,10 +9,11 @@ from support import shared
 from nnconform.conformance import OPERATORS, Accuracy, allowed, case_from, compute, encode
 from nnconform.conformance.compare import compare
 from nnconform.conformance.contracts import ill_formed
+from nnconform.conformance.dtypes import FLOATS
 from nnconform.impl.reference.faults import FAULTS
 from nnconform.strategies.picker import Choice, simpler_values
 from nnconform.strategies.sampling import Bases
-from nnconform.strategies.siblings import pattern_for, sibling
+from nnconform.strategies.siblings import pattern_for, patterns_for, sibling
 
 every_op = pytest.mark.parametrize("op", OPERATORS)
 every_kernel = pytest.mark.parametrize("op", [name for name, op in OPERATORS.items() if op.kernel])
@@ -87,3 +88,18 @@ def test_planted_fault_gives_wrong_results(name):
     for op in fault.ops:
         results = ((each, fault.execute(each.case, compute)) for each in siblings(op, 600))
         assert any(judged(each.case, each.allowed, arrays).mismatch for each, arrays in results), op
+
+
+@pytest.mark.parametrize("op", ["Activation", "Comparison"])
+def test_each_float_base_of_a_many_kernel_op_meets_non_finite_data_unless_that_is_out_of_scope(op):
+    for index, base in enumerate(Bases(op, OPERATORS[op].dtypes).samples(0, range(16))):
+        turns, is_float = range(5 * index, 5 * index + 5), base.value.inputs[0].dtype in FLOATS
+        assert patterns_for(base.value, turns, non_finite=True).count("non-finite") == 2 * is_float
+        assert "non-finite" not in patterns_for(base.value, turns, non_finite=False)
+
+
+def test_a_shorter_batch_of_bases_is_the_start_of_a_longer_one():
+    source = Bases("Convolution2d", OPERATORS["Convolution2d"].dtypes)
+    short, long = ([base.value for base in source.samples(3, range(count))] for count in (5, 16))
+    assert short == long[:5]
+    assert len(set(map(encode, long))) == 16

@@ -1,10 +1,10 @@
 """The `execute` suite: every element of every result lies in the interval that the golden kernel allows."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from itertools import count
+from math import prod
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from ...reports.results import Row
 from ...strategies.ops import STRATEGIES
 from ...strategies.picker import Built, Recipe
 from ...strategies.sampling import Bases, generator
-from ...strategies.siblings import Sibling, bounded, pattern_for, sibling
+from ...strategies.siblings import Sibling, bounded, patterns_for, sibling
 from ...strategies.simplify import SIMPLER_DATA, carried, simpler_quantizations, with_simpler_data
 from ..answers import compared, differ, variants
 from ..cells import blank_row, tally
@@ -83,22 +83,21 @@ class Execute(OperatorSuite):
             wanted = min(BASES_PER_BATCH, -((done - self.unit.cases) // siblings))
             batch = [next(indexes) for _ in range(wanted)]
             drawn += wanted
-            families = {
-                index: self._family(index, 1 if declined[index % dtypes] > 4 * ran[index % dtypes] else siblings)
-                for index in batch
-            }
-            for index, outcomes in zip(batch, self.screen_families(list(families.values())), strict=True):
+            rng = generator(self.unit.seed, self.op.name, batch[0])
+            families = [
+                self._family(base, index, 1 if declined[index % dtypes] > 4 * ran[index % dtypes] else siblings, rng)
+                for index, base in zip(batch, self.bases.samples(self.unit.seed, batch), strict=True)
+            ]
+            for index, outcomes in zip(batch, self.screen_families(families), strict=True):
                 (declined if outcomes[:1] == ["unsupported"] else ran)[index % dtypes] += 1
 
-    def _family(self, index: int, size: int) -> list[Trial]:
-        base = self.bases.sample(self.unit.seed, index)
+    def _family(self, base: Built[Case], index: int, size: int, rng: np.random.Generator) -> list[Trial]:
         if not self._is_declared(base.value):
             return []
-        rng, fit = generator(self.unit.seed, self.op.name, index), base.picker.fits_outputs
         trials: dict[bytes, Trial] = {}  # Some ops have no data to vary.
-        for turn in range(index * SIBLINGS, index * SIBLINGS + size):
-            pattern = pattern_for(base.value, turn, self.session.greeting.non_finite)
-            each = sibling(base.value, rng, pattern, self._accuracy, fit)
+        turns = range(index * SIBLINGS, index * SIBLINGS + size)
+        for turn, pattern in enumerate(patterns_for(base.value, turns, self.session.greeting.non_finite), turns.start):
+            each = sibling(base.value, rng, pattern, self._accuracy, base.picker.fits_outputs)
             wire = encode(each.case)
             trials[wire] = Trial(each.case, wire, each, base, repeat=turn % REPEAT_EVERY == 0)
         return list(trials.values())
@@ -239,11 +238,12 @@ class Execute(OperatorSuite):
 
 
 def _share_of(op: str) -> int:
-    """More dtypes, modes and features need more cases."""
+    """More dtypes, features and modes need more cases, and a fault may hinge on a combination of modes."""
     record = OPERATORS[op]
-    variety = len(record.features) + sum(len(values) - 1 for values in record.modes.values())
-    kernels = math.prod(len(record.runnable.get(name, values)) for name, values in record.modes.items())
-    return max(min(len(record.dtypes) * (50 + 9 * variety), 1400), 16 * len(record.dtypes) * kernels, 500)
+    dtypes = len(record.dtypes)
+    kernels = prod(len(record.runnable.get(name, values)) for name, values in record.modes.items())
+    variety = len(record.features) + sum(len(values) - 1 for values in record.modes.values()) + kernels - 1
+    return max(min(dtypes * (50 + 9 * variety), 1800), 16 * max(dtypes, 3) * kernels, 500)
 
 
 def is_finite(case: Case) -> bool:

@@ -33,6 +33,7 @@ def truth_values(case: Case, rng: Generator, pattern: str) -> Case:
 
 
 FAMILY = [
-    *(OpStrategy(op, partial(relation, op), close_pairs) for op in (COMPARISON, EQUAL, GREATER)),
+    OpStrategy(COMPARISON, partial(relation, COMPARISON), close_pairs, always_non_finite=True),
+    *(OpStrategy(op, partial(relation, op), close_pairs) for op in (EQUAL, GREATER)),
     OpStrategy(LOGICAL_BINARY, partial(relation, LOGICAL_BINARY), truth_values),
 ]

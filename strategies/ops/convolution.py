@@ -72,7 +72,7 @@ TRANSPOSED_PROFILES = (
     LONG_POINTWISE,
 )
 # A sum of 16 by 8 bits can leave int32 from 517 terms on.
-LONG_DEPTHS = (260, 520, 600, 1024, 1031, 1152, 2100)
+LONG_DEPTHS = (260, 520, 600, 1024, 1024, 1031, 1031, 1152, 2100)
 
 
 def _layer_case(op: Operator, pick: Picker, x: Tensor, weight: Tensor, channels: int, params: Any) -> Case:
@@ -185,7 +185,7 @@ def nnapi_transpose_conv_2d(pick: Picker, dtype: DType) -> Case:
 
 
 def fully_connected(pick: Picker, dtype: DType) -> Case:
-    is_long = pick.chance("long", 2 if dtype is QSYMM_S16 else 5)
+    is_long = pick.one_of("long", (False, True), among=(0, 1, 1) if dtype is QSYMM_S16 else (0, 0, 0, 0, 1))
     batch = sized(pick, "batch", (1, 1, 2) if is_long else (1, 1, 1, 2, 2, 3, 4, 5, 7, 9, 17))
     inner = (sized(pick, "depth", LONG_DEPTHS if is_long else CHANNELS),)
     if pick.one_of("rank", [rank for rank in (2, 4) if rank in pick.limits.ranks] or (2, 4), among=(0, 0, 1)) == 4:

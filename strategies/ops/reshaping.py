@@ -43,10 +43,12 @@ def wrapped_counts(case: Case) -> Iterator[tuple[str, Case]]:
 
 def reordering(op: Operator, pick: Picker, dtype: DType) -> Case:
     shape = pick.shape()
-    if pick.chance("tiles", 3):  # Kernels transpose in square tiles, which only two long axes fill.
-        axis = len(shape) - 1 - pick.integer("tiles.axes_after", 0, len(shape) - 1)
-        room = max(2 * MAX_ELEMENTS * shape[axis] // prod(shape), 1)
-        shape = with_size(shape, axis, min(pick.size("tiles.size", CHANNELS[CHANNELS.index(8) :]), room))
+    if len(shape) > 1 and pick.chance("tiles", 3):  # Kernels transpose square tiles, of the last axis and another.
+        other = len(shape) - 2 - pick.integer("tiles.axes_between", 0, len(shape) - 2)
+        shape = tuple(min(size, 2) for size in shape)
+        for name, axis in (("tiles.cols", len(shape) - 1), ("tiles.rows", other)):
+            room = 2 * MAX_ELEMENTS * shape[axis] // prod(shape)
+            shape = with_size(shape, axis, min(pick.size(name, CHANNELS[CHANNELS.index(5) :]), room))
     order: list[int] = []
     for axis in range(len(shape)):
         order.insert(axis - pick.integer(f"advance{axis - len(shape)}", 0, axis), axis)

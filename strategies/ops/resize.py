@@ -20,7 +20,7 @@ def resized_input(pick: Picker, dtype: DType) -> tuple[Tensor, dict[str, Any]]:
     coordinates = pick.mode("coordinates", ("plain", "align_corners", "half_pixel_centers"))
     rows, cols = pick.size("rows", SIDES), pick.size("cols", SIDES)
     # Kernels have paths of their own for doubling both sides.
-    if pick.chance("doubled", 8) and 2 * max(rows, cols) <= pick.limits.max_size:
+    if pick.chance("doubled", 6) and 2 * max(rows, cols) <= pick.limits.max_size:
         height, width = 2 * rows, 2 * cols
     else:
         height, width = pick.size("target_height", SIDES), pick.size("target_width", SIDES)

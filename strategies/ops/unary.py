@@ -19,7 +19,7 @@ from .comparison import truth_values
 
 # Functions that many runtimes give their input's quantization.
 RANGE_KEEPING = ("ReLu", "BoundedReLu", "LeakyReLu", "Abs", "Neg")
-MULTIPLIERS = tuple(map(f32, (1, 0.5, 2, 0.2, 0.01, 1.7159, 2 / 3, 6, 0, -1, -0.3)))
+MULTIPLIERS = tuple(map(f32, (1, 0.5, 2, 0.2, 0.01, 1.7159, 2 / 3, 6, 1.25, 0, -1, -0.3)))
 # Tops and bottoms. ReLU6 and ReLU1 come first, and most often, as some runtimes have no others.
 LIMITS = tuple(
     (f32(top), f32(bottom))
@@ -100,8 +100,8 @@ def near_integers(case: Case, rng: Generator, pattern: str) -> Case:
 
 
 FAMILY = [
-    OpStrategy(ACTIVATION, activation, arguments),
-    OpStrategy(ELEMENTWISE_UNARY, elementwise_unary, arguments),
+    OpStrategy(ACTIVATION, activation, arguments, always_non_finite=True),
+    OpStrategy(ELEMENTWISE_UNARY, elementwise_unary, arguments, always_non_finite=True),
     *(OpStrategy(op, partial(_applied, op, op.name, None), arguments) for op in (ABS, RSQRT)),
     OpStrategy(FLOOR, floor, near_integers),
 ]
