@@ -20,7 +20,7 @@ from .tensor import Tensor
 Traits = dict[str, str | int]
 SIZE_TRAITS = ("rank", "channels", "elements")
 # Few cases have one of these, so a failure that needs one is nearly always due to it. Each with its least level.
-EXTREMES = {"nan": 1, "inf": 1, "subnormal": 1, "magnitude": 2**16, "saturation": 128}
+EXTREMES = {"nan": 1, "inf": 1, "subnormal": 1, "magnitude": 2**16, "saturation": 128, "fine-output": 1}
 _SIZES = (2, 4, 8, 16, 32, 64, 256, 1024)
 _MAGNITUDES = (8, 64, 2**16, 2**24)
 _OVERSHOOTS = (2, 128)
@@ -65,6 +65,8 @@ def feature_traits(case: Case) -> Traits:
     quantized = [tensor for tensor in case.tensors if tensor.dtype in QUANTIZED]
     flags["zero-point"] = any(tensor.offset for tensor in quantized)
     flags["scales-differ"] = len({tensor.scales for tensor in quantized}) > 1
+    inputs, outputs = ([x.scales[0] for x in side if x.dtype in QUANTIZED] for side in (case.inputs, case.outputs))
+    flags["fine-output"] = inputs and outputs and max(inputs) >= 2**14 * min(outputs)
     return {name: True for name, held in flags.items() if held}
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from ..conformance.dtypes import DType
 from ..conformance.ops import OPERATORS
-from ..conformance.traits import SIZE_TRAITS, Traits, dtype_class, is_extreme
+from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, is_extreme
 
 Demand = frozenset[str] | int
 TWO_WAY_MODES = ({"False", "True"}, {"NCHW", "NHWC"})
@@ -40,6 +40,8 @@ def _needs(when: tuple[str, ...]) -> dict[str, Demand]:
     if is_extreme(needs) and isinstance(dtypes := needs.get("dtype"), frozenset):
         classes = set(map(dtype_class, dtypes))
         needs["dtype"] = frozenset(dtype.value for dtype in DType if dtype_class(dtype) in classes)
+    if is_extreme({"magnitude": needs.get("magnitude")}):
+        needs["magnitude"] = EXTREMES["magnitude"]
     if needs.keys() & {"empty", "huge"}:
         needs.pop("breaks", None)
     return needs

@@ -186,6 +186,8 @@ class Execute(OperatorSuite):
             causes = [name for name in EXTREMES if is_extreme({name: trigger.get(name)})]
             if "inf" in causes:  # Which has the greatest magnitude and saturation.
                 causes = [name for name in causes if name not in ("magnitude", "saturation")]
+            if len(causes) > 1 and "fine-output" in causes:  # Which simple data needs in order to saturate.
+                causes.remove("fine-output")
             return {name: trigger[name] for name in ("dtype", "says", "slight", *enums, *causes) if name in trigger}
         return {name: value for name, value in trigger.items() if not (failure.slight and name in CHANCE_TRAITS)}
 

@@ -84,7 +84,7 @@ class OperatorSuite(Suite):
         simplest = self.bases.rebuild({"dtype": Choice(self.bases.dtypes.index(dtype))}).value
         given = size_traits(simplest) | feature_traits(simplest)
         if len(self.op.dtypes) == 1:
-            given["dtype"] = dtype.value
+            given["dtype"] = str(dtype)
         trigger = {name: value for name, value in traits.items() if given.get(name) != value}
         if "edit" in trigger and not _traits_of_case(failure.trial.case).items() <= _traits_of_case(base.value).items():
             del trigger["edit"]  # What the edit brought about says it better.
