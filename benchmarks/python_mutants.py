@@ -157,6 +157,7 @@ def mutants_of(module: str) -> list[Mutant]:
 def _live() -> tuple[dict[Place, list[FunctionType]], list]:
     """The kernels' functions, closures made on import included, and their caches."""
     functions, caches, paths = {}, [], set(map(str, FILES.values()))
+    gc.unfreeze()  # A served adapter starts with the imported objects frozen, which hides them.
     for each in gc.get_objects():
         if type(each) is FunctionType and each.__code__.co_filename in paths:
             functions.setdefault(place_of(each.__code__), []).append(each)
