@@ -42,6 +42,8 @@ def read_cases(path: str | Path) -> Iterator[tuple[int, Case]]:
     except (UsageError, msgspec.DecodeError, RecursionError) as error:
         if place := re.search(r"\(byte (\d+)\)$", str(error)):
             line += text.count(b"\n", 0, int(place[1]))
+            if re.match(rb"-?(NaN|Infinity)", text[int(place[1]) :]):  # As Python's json module writes them.
+                raise UsageError(f'{path}, line {line}: JSON has no NaN or Infinity: write "nan" or "inf"') from None
         raise UsageError(f"{path}, line {line}: {error}") from None
 
 

@@ -76,6 +76,10 @@ class Suite(ABC):
         """Steps that no recipe expresses. Each is given the smallest failure so far, and offers simpler trials."""
         return ()
 
+    def parts(self, trial: Trial) -> Iterable[Trial]:
+        """For a trial that combines several departures from its base, those with one each."""
+        return ()
+
     @abstractmethod
     def describe(self, trial: Trial) -> list[str]:
         """The case, in a few lines."""

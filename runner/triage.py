@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import combinations
+from itertools import chain, combinations
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -85,8 +85,8 @@ class Triage:
         return sum(fault.explains(fault.kind, fault.rule, self._suite.traits(each)) for each in survivors) < deaths
 
     def deterred_by(self, trial: Trial) -> bool:
-        traits = self._suite.traits(trial)
-        return any(fault.explains(fault.kind, fault.rule, traits) for fault in self.deters)
+        each_traits = map(self._suite.traits, chain([trial], self._suite.parts(trial)))
+        return any(fault.explains(fault.kind, fault.rule, traits) for traits in each_traits for fault in self.deters)
 
     def settle(self) -> None:
         """Gross failures go before slight ones, and simple before complex."""
@@ -136,6 +136,12 @@ class Triage:
         return entry_for(self._known, failure.kind, failure.rule, traits) or next(found, None)
 
     def _investigate(self, failure: Failure) -> Fault:
+        # Beside a second edit, a known fault breaks another rule first, and so looks new.
+        for part in self._suite.parts(failure.trial):
+            outcome = self._suite.examine([part])[0]
+            if isinstance(outcome, Failure) and outcome.is_like(failure) and (fault := self._explanation(outcome)):
+                self._record(fault, outcome)
+                return fault
         flaky = self._fault(failure, ["flaky"])
         if (flaky in self._found or flaky in self._known) and not all(self._repeats(failure)):
             self._record(flaky, failure)

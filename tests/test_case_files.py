@@ -66,6 +66,8 @@ def test_a_bad_case_is_named_with_its_line(tmp_path, change, words):
         ("a.json", b'{"op": "Abs", "meta": ' + b"[" * 100_000, "nested too deeply"),
         ("a.json", b'[\n{"op": "Abs"},\n{"op": Abs}]', "line 3: JSON is malformed"),
         ("a.json", b'{"op": "Abs",\n\n"inputs": [,]}', "line 3: JSON is malformed"),
+        ("a.jsonl", LINE.replace(b'"-inf"', b"-Infinity"), 'write "nan" or "inf"'),
+        ("a.jsonl", LINE.replace(b'"-inf"', b"NaN"), 'write "nan" or "inf"'),
         ("a.jsonl", b"\n", "holds no case"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",

@@ -43,6 +43,13 @@ def test_a_breakdown_is_one_finding_of_the_least_rank_and_the_run_goes_on(how, k
     assert ("about to read address 0" in finding.log) == (how == "segfault")
 
 
+def test_a_crash_is_not_found_again_beside_every_other_edit():
+    """No well-formed BatchToSpaceNd has rank 5, but the contract accepts one, so it joins in pairs of edits."""
+    options = {"how": "abort", "rank": "5"}
+    report = run(adapter("Misbehaving"), options=options, suites="validate", ops="BatchToSpaceNd", seed=0)
+    assert 1 <= len(report.findings) <= 2
+
+
 def test_a_crash_that_comes_and_goes_is_flaky():
     assert [finding.when for finding in misbehaving("sometimes").findings] == [("flaky",)]
 

@@ -98,6 +98,8 @@ def _traits_of_case(case: Case) -> Traits:
 class NearMissSuite(OperatorSuite):
     """Its trials are bases and their edits."""
 
+    _last_edits: tuple[Built[Case] | None, dict[str, Case]] = (None, {})  # A family's pairs share them.
+
     @abstractmethod
     def edited(self, base: Built[Case] | None, edit: str, case: Case) -> Trial | None:
         """The trial of this case, or None if the suite wouldn't send it."""
@@ -123,8 +125,14 @@ class NearMissSuite(OperatorSuite):
         base, label = failure.trial.base, failure.trial.edit
         if base and label:
             yield from _sent([self.edited(base, "", base.value)])
-            for part in label.split(PAIR) if PAIR in label else ():
-                yield from self._with_edit(base, part, dict(near_misses(base.value)))
+            yield from self.parts(failure.trial)
+
+    def parts(self, trial: Trial) -> Iterable[Trial]:
+        if trial.base and PAIR in trial.edit:
+            if self._last_edits[0] is not trial.base:
+                self._last_edits = trial.base, dict(near_misses(trial.base.value))
+            for part in trial.edit.split(PAIR):
+                yield from self._with_edit(trial.base, part, self._last_edits[1])
 
     def _with_edit(self, base: Built[Case], label: str, edits: dict[str, Case]) -> list[Trial]:
         if label in edits:
