@@ -63,7 +63,7 @@ def test_a_bad_case_is_named_with_its_line(tmp_path, change, words):
         ("a.jsonl", LINE.decode().encode("utf-16"), "not UTF-8"),
         ("a.jsonl.gz", gzip.compress(LINE)[:-9], "ended before"),
         ("a.jsonl.gz", LINE, "Not a gzipped file"),
-        ("a.json", b'{"op": "Abs", "meta": ' + b"[" * 100_000, "nested too deeply"),
+        ("a.json", b'{"op": "Abs", "meta": ' + b"[" * 2_000_000, "nested too deeply"),
         ("a.json", b'[\n{"op": "Abs"},\n{"op": Abs}]', "line 3: JSON is malformed"),
         ("a.json", b'{"op": "Abs",\n\n"inputs": [,]}', "line 3: JSON is malformed"),
         ("a.jsonl", LINE.replace(b'"-inf"', b"-Infinity"), 'write "nan" or "inf"'),

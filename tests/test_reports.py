@@ -168,7 +168,7 @@ def test_a_report_with_a_bom_and_crlf_loads(tmp_path):
         (lambda text: b'{"tests": 3}', "not an nnconform report"),
         (lambda text: b"\x89PNG\r\n", "not an nnconform report"),
         (lambda text: text.decode().encode("utf-16"), "not UTF-8"),
-        (lambda text: b'{"a":' * 100_000, "nested too deeply"),
+        (lambda text: b'{"a":' + b"[" * 1_000_000, "nested too deeply"),
         (lambda text: text.replace(b'"format_version":1', b'"format_version":2,"rows":7'), "newer nnconform"),
         (lambda text: text.replace(b'"cases":5', b'"cases":"5"'), r"damaged report.*rows\[0\]"),
         (lambda text: text.replace(b'"when":[]', b'"when":["rank>=x"]'), "damaged report"),
