@@ -125,7 +125,11 @@ def loop(scope: Scope, x: Value) -> Value | None:
 def _limit(scope: Scope, may_be_endless: bool) -> str:
     if scope.counter and scope.chance("triangular", 3):
         return scope.counter
-    endless = may_be_endless and not scope.depth and "endless" in scope.shared.traits
+    # One at most: a planner may start with any of several, and the simulated clock follows the first in the graph.
+    traits = scope.shared.traits
+    endless = may_be_endless and not scope.depth and "endless" in traits and "endless-placed" not in traits
+    if endless:
+        traits.add("endless-placed")
     trips = (*TRIPS, *(FOR_EVER,) * 3 * endless)
 
     def feed(rng: random.Random, run: int) -> Tensor:

@@ -1,7 +1,7 @@
 """The plan suite's graphs, oracle and invariants, with planners called in this process."""
 
 import json
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -20,7 +20,9 @@ from nnconform.impl.reference.adapter import Reference
 from nnconform.impl.reference.planner.bugs import PLAN_FAULTS
 from nnconform.reports.mermaid import mermaid
 from nnconform.reports.results import Drawing, Node
-from nnconform.strategies.graphs import scenarios
+from nnconform.strategies.graphs import EVERYTHING, build_scenario, scenarios
+from nnconform.strategies.graphs_control import FOR_EVER
+from nnconform.strategies.picker import drawn
 from nnconform.strategies.sampling import sample
 
 SCENARIOS = scenarios()
@@ -207,3 +209,16 @@ def test_names_stay_text_in_a_diagram():
     assert len(text.splitlines()) == 6
     assert text.count('"') == 8
     assert not set(text) & set("<`%")
+
+
+def test_the_simulated_clock_follows_the_only_loop_that_may_be_endless():
+    """A planner may start with either of two, and would then seem never to end."""
+    strategy, seen = drawn(partial(build_scenario, EVERYTHING)), 0
+    for index in range(400):
+        scenario = sample(strategy, f"endless/{index}").value
+        limits = {
+            name for run in scenario.runs for name, x in run.inputs.items() if FOR_EVER in x.stored.ravel().tolist()
+        }
+        assert len(limits) <= 1
+        seen += len(limits)
+    assert seen
