@@ -70,6 +70,11 @@ def feature_traits(case: Case) -> Traits:
     return {name: True for name, held in flags.items() if held}
 
 
+def case_traits(case: Case) -> Traits:
+    """Of a well-formed case, apart from its data."""
+    return mode_traits(case) | size_traits(case) | feature_traits(case)
+
+
 @np.errstate(all="ignore")
 def data_traits(case: Case) -> Traits:
     """Of a well-formed case that has its data."""

@@ -10,11 +10,10 @@ from msgspec import structs
 
 from ..conformance.arithmetic import Accuracy
 from ..conformance.brief import case_lines
-from ..conformance.case import Case
 from ..conformance.codec import encode
 from ..conformance.contracts import DEFAULT_CONTRACT, contract
 from ..conformance.ops import OPERATORS
-from ..conformance.traits import Traits, data_traits, dtype_class, feature_traits, mode_traits, size_traits
+from ..conformance.traits import Traits, case_traits, data_traits, dtype_class
 from ..reports.baseline import REJECTED, UNDEFINED, Baseline
 from ..reports.fault import Fault, entry_for, term
 from ..reports.results import Counts, Finding, Implementation, ModelSummary, Report, Row
@@ -61,7 +60,7 @@ class Recorded:
             failure, traits = None, {}
             if mismatch := checked.comparison.mismatch:
                 failure = Failure(trial, "wrong_result", mismatch.rule, "", mismatch=mismatch)
-                traits = _traits(case) | {"slight": failure.slight}
+                traits = case_traits(case) | data_traits(case) | {"slight": failure.slight}
             row = self._count("execute", checked, failure, traits)
             tally(row, [trial], [failure or "pass"], [checked.comparison])
 
@@ -123,7 +122,3 @@ def _command(path: str, contract_name: str, accuracy: Accuracy, sizes: dict[str,
     flags = [word for name, value in chosen.items() if isinstance(value, str) for word in (f"--{name}", value)]
     flags += [f"--size={name}={value}" for name, value in sizes.items()]
     return shlex.join(["nnconform", "check", f"./{path}" if path.startswith("-") else path, *flags])
-
-
-def _traits(case: Case) -> Traits:
-    return mode_traits(case) | size_traits(case) | feature_traits(case) | data_traits(case)

@@ -11,7 +11,7 @@ from ...conformance.dtypes import DType
 from ...conformance.operator import Operator
 from ...conformance.ops import OPERATORS
 from ...conformance.soundness import countable, not_empty
-from ...conformance.traits import Traits, feature_traits, mode_traits, size_traits
+from ...conformance.traits import Traits, case_traits, feature_traits, mode_traits, size_traits
 from ...impl.protocol import Greeting, declared
 from ...strategies.edits import PAIR, both, field_of, near_misses
 from ...strategies.picker import NO_LIMITS, Built, Choice, Limits, Recipe
@@ -86,13 +86,9 @@ class OperatorSuite(Suite):
         if len(self.op.dtypes) == 1:
             given["dtype"] = str(dtype)
         trigger = {name: value for name, value in traits.items() if given.get(name) != value}
-        if "edit" in trigger and not _traits_of_case(failure.trial.case).items() <= _traits_of_case(base.value).items():
+        if "edit" in trigger and not case_traits(failure.trial.case).items() <= case_traits(base.value).items():
             del trigger["edit"]  # What the edit brought about says it better.
         return trigger
-
-
-def _traits_of_case(case: Case) -> Traits:
-    return mode_traits(case) | size_traits(case) | feature_traits(case)
 
 
 class NearMissSuite(OperatorSuite):
