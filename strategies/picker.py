@@ -42,18 +42,14 @@ class Choice(Struct, gc=False):
 
 
 Recipe = dict[str, Choice]
+Draw = Callable[[int], int]  # Gives an index below the count.
 NO_LIMITS = Limits()
 
 
-@cache
-def _indexes(count: int) -> st.SearchStrategy[int]:
-    return st.integers(0, count - 1)
-
-
 class Picker:
-    """Draws from Hypothesis if it has `draw`. Otherwise it follows `recipe`, or failing that takes the simplest."""
+    """It draws if it has `draw`. Otherwise it follows `recipe`, or failing that takes the simplest."""
 
-    def __init__(self, draw: st.DrawFn | None = None, recipe: Recipe | None = None, limits: Limits = NO_LIMITS) -> None:
+    def __init__(self, draw: Draw | None = None, recipe: Recipe | None = None, limits: Limits = NO_LIMITS) -> None:
         self._draw = draw
         self._given = recipe or {}
         self.limits = limits
@@ -67,10 +63,10 @@ class Picker:
         if name in self.made:
             return min(max(self.made[name].value, low), high)
         if self._draw and high > low:
-            value = among[self._draw(_indexes(len(among))) if len(among) > 1 else 0]
+            value = among[self._draw(len(among)) if len(among) > 1 else 0]
         else:
             value = self._given[name].value if name in self._given else low
-        value = min(max(value, low), high)
+        value = low if value < low else high if value > high else value
         self.made[name] = Choice(value, low, among)
         return value
 
@@ -130,12 +126,18 @@ class Built(Struct, Generic[T], gc=False):
 
 
 def drawn(build: Callable[[Picker], T], limits: Limits = NO_LIMITS) -> st.SearchStrategy[Built[T]]:
+    """Each choice is a draw of its own, which Hypothesis can shrink."""
     return _drawn(build, limits)
+
+
+@cache
+def _indexes(count: int) -> st.SearchStrategy[int]:
+    return st.integers(0, count - 1)
 
 
 @st.composite
 def _drawn(draw: st.DrawFn, build: Callable[[Picker], T], limits: Limits) -> Built[T]:
-    picker = Picker(draw, limits=limits)
+    picker = Picker(lambda count: draw(_indexes(count)), limits=limits)
     return Built(build(picker), picker)
 
 

@@ -1,7 +1,7 @@
-"""Reproducible samples of a Hypothesis strategy, outside any test."""
+"""Reproducible samples of what the strategies build, outside any test."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar
@@ -13,44 +13,64 @@ from hypothesis import strategies as st
 from ..conformance.case import Case
 from ..conformance.dtypes import DType
 from .ops import STRATEGIES
-from .picker import NO_LIMITS, Built, Limits, Picker, Recipe, drawn, rebuilt
+from .picker import NO_LIMITS, Built, Limits, Picker, Recipe, rebuilt
 
 T = TypeVar("T")
 
-# One test serves every strategy, since making a test costs as much as several draws.
-_pending: list[st.SearchStrategy[Any]] = []
-_sampled: list[Any] = []
+# A draw costs as much as ten choices do, and a sample is shrunk by its recipe, so one draw serves many choices.
+BLOCK_BYTES = 128
+_BLOCKS = st.integers(0, 256**BLOCK_BYTES - 1)
+# One test serves every sample, since making a test costs as much as several.
+_pending: list[tuple[Callable[[Picker], Any], Limits]] = []
+_sampled: list[list[Built[Any]]] = []
+
+
+def _bytes_from(draw: st.DrawFn) -> Iterator[int]:
+    while True:
+        yield from draw(_BLOCKS).to_bytes(BLOCK_BYTES)
+
+
+def _index_from(stream: Iterator[int], count: int) -> int:
+    """Uniform below `count`."""
+    bits = (count - 1).bit_length()
+    while True:
+        index = next(stream)
+        for _ in range(8, bits, 8):
+            index = index << 8 | next(stream)
+        if (index := index & (1 << bits) - 1) < count:
+            return index
 
 
 @st.composite
-def _whatever_is_pending(draw: st.DrawFn) -> list[Any]:
-    return list(map(draw, _pending))
+def _whatever_is_pending(draw: st.DrawFn) -> list[Built[Any]]:
+    index = partial(_index_from, _bytes_from(draw))
+    return [Built(build(picker := Picker(index, limits=limits)), picker) for build, limits in _pending]
 
 
 @settings(database=None, deadline=None)
 @given(_whatever_is_pending())
-def _collect(values: list[Any]) -> None:
+def _collect(values: list[Built[Any]]) -> None:
     _sampled.append(values)
 
 
-def samples(strategies: Sequence[st.SearchStrategy[T]], key: str) -> list[T]:
+def samples(builds: Sequence[Callable[[Picker], T]], key: str, limits: Limits = NO_LIMITS) -> list[Built[T]]:
     """
-    The values that `key` stands for, one of each strategy. Starting a test case costs as much as drawing an operator's.
+    The values that `key` stands for, one of each kind. Starting a test case costs as much as building several.
 
     `fuzz_one_input` is twice as fast as `@given`, and unlike it gives the same value whatever else was imported.
     """
-    _pending[:] = strategies
+    _pending[:] = [(build, limits) for build in builds]
     fuzz_one_input = _collect.hypothesis.fuzz_one_input  # pyright: ignore[reportFunctionMemberAccess]
     for attempt in count():
-        size = 512 * len(strategies) << min(2 * attempt, 7)
+        size = 512 * len(builds) << min(2 * attempt, 7)
         fuzz_one_input(hashlib.shake_128(f"{key}/{attempt}".encode()).digest(size))
         if _sampled:
             break
     return _sampled.pop()
 
 
-def sample(strategy: st.SearchStrategy[T], key: str) -> T:
-    return samples([strategy], key)[0]
+def sample(build: Callable[[Picker], T], key: str) -> Built[T]:
+    return samples([build], key)[0]
 
 
 def generator(seed: int, op: str, index: int) -> np.random.Generator:
@@ -67,15 +87,14 @@ class Bases:
 
     def __init__(self, op: str, dtypes: tuple[DType, ...], limits: Limits = NO_LIMITS) -> None:
         self.op, self.dtypes, self.limits = op, dtypes, limits
-        self._strategies = [drawn(partial(self._build_in, index), limits) for index in range(len(dtypes))]
 
     def _build_in(self, index: int, pick: Picker) -> Case:
         return STRATEGIES[self.op].build(pick, pick.mode("dtype", self.dtypes, among=(index,)))
 
     def samples(self, seed: int, indexes: Sequence[int]) -> list[Built[Case]]:
         """The dtypes take turns, so that each gets its share. Hypothesis has room for a few dozen bases at a time."""
-        turns = [self._strategies[index % len(self.dtypes)] for index in indexes]
-        bases = samples(turns, f"{seed}/{self.op}/{indexes[0]}")
+        turns = [partial(self._build_in, index % len(self.dtypes)) for index in indexes]
+        bases = samples(turns, f"{seed}/{self.op}/{indexes[0]}", self.limits)
         for base in bases:
             base.recipe["dtype"].among = range(len(self.dtypes))
         return bases

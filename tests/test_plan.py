@@ -22,7 +22,6 @@ from nnconform.reports.mermaid import mermaid
 from nnconform.reports.results import Drawing, Node
 from nnconform.strategies.graphs import EVERYTHING, build_scenario, scenarios
 from nnconform.strategies.graphs_control import FOR_EVER
-from nnconform.strategies.picker import drawn
 from nnconform.strategies.sampling import sample
 
 SCENARIOS = scenarios()
@@ -213,9 +212,9 @@ def test_names_stay_text_in_a_diagram():
 
 def test_the_simulated_clock_follows_the_only_loop_that_may_be_endless():
     """A planner may start with either of two, and would then seem never to end."""
-    strategy, seen = drawn(partial(build_scenario, EVERYTHING)), 0
+    build, seen = partial(build_scenario, EVERYTHING), 0
     for index in range(400):
-        scenario = sample(strategy, f"endless/{index}").value
+        scenario = sample(build, f"endless/{index}").value
         limits = {
             name for run in scenario.runs for name, x in run.inputs.items() if FOR_EVER in x.stored.ravel().tolist()
         }

@@ -27,7 +27,7 @@ from ...reports.results import Drawing
 from ...strategies.graphs import EVERYTHING, GRAPH_OPS, build_scenario
 from ...strategies.graphs_builder import Palette
 from ...strategies.graphs_simplify import EDITS, Edit, only_runs
-from ...strategies.picker import Built, Recipe, drawn, rebuilt
+from ...strategies.picker import Built, Recipe, rebuilt
 from ...strategies.sampling import sample
 from ..answers import variants
 from ..drawing import drawing_of
@@ -95,10 +95,10 @@ class Plan(Suite):
         return UNIT_CASES
 
     def explore(self) -> None:
-        strategy, indexes = drawn(self._build), count(self.unit.first_index)
+        indexes = count(self.unit.first_index)
         while self.wants_more(done := self.row.counts.cases + self.row.skipped):
             keys = [f"{self.unit.seed}/plan/{next(indexes)}" for _ in range(min(BATCH, self.unit.cases - done))]
-            self.screen([_trial(base.value, base) for base in (sample(strategy, key) for key in keys)])
+            self.screen([_trial(base.value, base) for base in (sample(self._build, key) for key in keys)])
 
     def screen(self, trials: list[Trial]) -> list[Outcome]:
         self._tested = {id(trial): set() for trial in trials}
