@@ -125,7 +125,7 @@ def loop(scope: Scope, x: Value) -> Value | None:
 def _limit(scope: Scope, may_be_endless: bool) -> str:
     if scope.counter and scope.chance("triangular", 3):
         return scope.counter
-    # One at most: a planner may start with any of several, and the simulated clock follows the first in the graph.
+    # One at most, since a run that times out shows little else.
     traits = scope.shared.traits
     endless = may_be_endless and not scope.depth and "endless" in traits and "endless-placed" not in traits
     if endless:

@@ -1,12 +1,15 @@
 """The plan suite's graphs, oracle and invariants, with planners called in this process."""
 
 import json
+import re
 from functools import cache, partial
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from msgspec.json import decode
 from msgspec.structs import replace
+from support import ROOT
 
 from nnconform.conformance import DType, Tensor, UsageError, encode
 from nnconform.conformance.planner import Device, Graph, Operation, Result, Run, Scenario, Shaped
@@ -18,6 +21,7 @@ from nnconform.impl.plan_host import account_of
 from nnconform.impl.planning import Failed
 from nnconform.impl.reference.adapter import Reference
 from nnconform.impl.reference.planner.bugs import PLAN_FAULTS
+from nnconform.impl.target import Target
 from nnconform.reports.mermaid import mermaid
 from nnconform.reports.results import Drawing, Node
 from nnconform.strategies.graphs import EVERYTHING, build_scenario, scenarios
@@ -33,12 +37,15 @@ BREAKS = {fault: INVARIANTS["nnapi"][place - 1] for fault, place in zip(PLAN_FAU
 
 @cache
 def prepared(index):
-    scenario = sample(SCENARIOS, f"test/{index}")
+    scenario = sample(partial(build_scenario, EVERYTHING), f"test/{index}").value
     return scenario, Oracle(scenario)
 
 
 def refereed(planner, index, nnapi_policy=True):
-    scenario, oracle = prepared(index)
+    return judged(planner, *prepared(index), nnapi_policy)
+
+
+def judged(planner, scenario, oracle, nnapi_policy):
     referee = Referee(scenario, oracle, nnapi_policy)
     referee.judge(account_of(planner, scenario, referee.answer))
     return referee
@@ -169,12 +176,13 @@ def fibonacci_from(a, b, limit):
 def test_the_interpreter_runs_a_loop_with_state_only_and_input_only_values(limit, result, trips):
     (truth,) = Oracle(scenario_from(encode(fibonacci_from(0, 1, limit)))).truths
     assert np.array_equal(truth.values["y"].stored, [result])
-    assert (truth.counts["add"], truth.counts["less"]) == (trips, trips + 1)
+    assert (truth.executed.count("add"), truth.executed.count("less")) == (trips, trips + 1)
 
 
 def test_the_interpreter_knows_an_endless_loop_and_refuses_inexact_values():
     endless = fibonacci_from(0, 0, 1)
-    assert Oracle(replace(endless, devices=(Device("cpu", cpu=True),))).truths[0].endless.name == "loop"
+    (loop,) = Oracle(replace(endless, devices=(Device("cpu", cpu=True),))).truths[0].endless
+    assert (loop.name, loop.test) == ("loop", "less")
     with pytest.raises(Unrunnable, match="no simulated clock"):
         Oracle(endless)
     for start in ((0, 0.5, 2), (1000, 1500, 2000)):
@@ -210,14 +218,63 @@ def test_names_stay_text_in_a_diagram():
     assert not set(text) & set("<`%")
 
 
-def test_the_simulated_clock_follows_the_only_loop_that_may_be_endless():
-    """A planner may start with either of two, and would then seem never to end."""
-    build, seen = partial(build_scenario, EVERYTHING), 0
-    for index in range(400):
-        scenario = sample(build, f"endless/{index}").value
-        limits = {
-            name for run in scenario.runs for name, x in run.inputs.items() if FOR_EVER in x.stored.ravel().tolist()
-        }
-        assert len(limits) <= 1
-        seen += len(limits)
-    assert seen
+def with_loops_endless(scenario):
+    """Each loop of the main graph whose limit is an input, and whose result doesn't grow."""
+    graph = scenario.graph
+    loops = [each for each in graph.operations if each.op == "While" and all(graph.operands[each.outputs[0]].shape)]
+    limits = {name: graph.operands[name].holding([FOR_EVER]) for name in (each.inputs[-2] for each in loops)}
+    return replace(scenario, runs=tuple(replace(run, inputs=run.inputs | limits) for run in scenario.runs))
+
+
+def test_a_planner_may_start_with_any_of_several_endless_loops():
+    example, several = Target(f"{ROOT}/examples/planner.py:Planner").load(), 0
+    for scenario in (with_loops_endless(prepared(index)[0]) for index in range(300)):
+        if len((oracle := Oracle(scenario)).truths[0].endless) > 1:
+            several += 1
+            assert judged(Reference(), scenario, oracle, nnapi_policy=True).broken is None
+            assert judged(example, scenario, oracle, nnapi_policy=False).broken is None
+    assert several
+
+
+def renamed(graph, suffix):
+    """Of the Fibonacci graph, every operand and operation."""
+    names = "|".join([*graph.all_operands(), *(each.name for each in graph.walk())])
+    return decode(re.sub(f'"({names})"', rf'"\1{suffix}"', encode(graph).decode()), type=Graph)
+
+
+def test_the_clock_follows_an_endless_loop_that_is_not_the_first_in_the_graph():
+    """The first waits for a driver, so NNAPI starts with the second."""
+    first, second = fibonacci(), renamed(fibonacci(), "_2")
+    wait = Operation("wait", "Maximum", ("x", "x"), ("a",))
+    operations = (wait, *first.operations, *second.operations)
+    inputs = ("x", "b", "limit", *second.inputs)
+    graph = Graph({"x": FLOAT} | first.operands | second.operands, operations, inputs, ("y", "y_2"))
+    run = Run({name: FLOAT.holding([name.startswith("limit")]) for name in inputs})
+    scenario = scenario_from(encode(Scenario(graph, (run,), (Device("cpu", cpu=True),))))
+    referee = judged(Reference(), scenario, Oracle(scenario), nnapi_policy=True)
+    assert (referee.broken, referee.devices.elapsed_ms) == (None, [2100])
+    assert referee.devices.steps[0][0].executed == ["less_2"]
+
+
+def test_the_clock_stands_still_until_an_inner_loop_is_endless():
+    """The outer loop's state `b` goes from 1 to 0, from which the inner one never reaches the limit."""
+    outer, inner = fibonacci(), renamed(fibonacci(), "_2")
+    (loop,), (nested,) = outer.operations, inner.operations
+    condition, body = loop.graphs
+    stuck = Operation("stuck", "Minimum", ("bb", "zero"), ("b2",))
+    nested = replace(nested, inputs=("zero", "bb", "blimit"), outputs=("a2",))
+    body = replace(body, operands=body.operands | {"zero": FLOAT.holding([0])}, operations=(nested, stuck))
+    graph = replace(outer, operations=(replace(loop, graphs=(condition, body)),))
+    scenario = replace(fibonacci_from(0, 1, 100), graph=graph, devices=(Device("cpu", cpu=True),))
+    referee = judged(Reference(), scenario_from(encode(scenario)), Oracle(scenario), nnapi_policy=True)
+    assert (referee.broken, referee.devices.elapsed_ms) == (None, [2100])
+
+
+def test_rules_about_values_hold_in_every_run():
+    index = Tensor.of((1,), DType.SIGNED32)
+    gather = Operation("y", "Gather", ("x", "at"), ("y",))
+    graph = Graph({"x": FLOAT.shaped((2,)), "at": index, "y": FLOAT}, (gather,), ("x", "at"), ("y",))
+    right, wrong = (Run({"x": FLOAT.shaped((2,)).holding([5, 6]), "at": index.holding([at])}) for at in (1, -1))
+    assert Oracle(Scenario(graph, (right,))).truths[0].values["y"] == FLOAT.holding([6])
+    with pytest.raises(Unrunnable, match="y is ill-formed"):
+        Oracle(Scenario(graph, (right, wrong)))

@@ -1,6 +1,6 @@
 """The simulated devices of one scenario. They record each call, and check what they are given."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Literal, get_args
 
 from msgspec import Struct, structs
@@ -40,7 +40,7 @@ class Step(Struct, gc=False):
     call: Execute
     reply: Reply
     outcome: Literal["success", "insufficient", "error", "malformed"]
-    counts: Counter[str]
+    executed: list[str]
     fault: FaultKind | None
 
 
@@ -56,7 +56,8 @@ class Devices:
         self._operands = scenario.graph.all_operands()
         self._channels: list[int] = []
         self._cached: dict[tuple[str, str], Piece] = {}
-        self._calls = Counter[int | None]()
+        self._calls: dict[int | None, int] = defaultdict(int)  # By run.
+        self._tests: dict[tuple[int, str], int] = defaultdict(int)  # By run and endless loop.
 
     def answer(self, call: Call) -> Reply:
         """Raises Broken as soon as a call shows an invariant to be."""
@@ -80,7 +81,7 @@ class Devices:
         self._calls[run] += 1
         if (calls := self._calls[run]) % CALLS_PER_OPERATION == 0:
             truth = None if run is None else self.truths[run]
-            if calls > CALLS_PER_OPERATION * (len(self.operations) + (truth.counts.total() if truth else 0)):
+            if calls > CALLS_PER_OPERATION * (len(self.operations) + (len(truth.executed) if truth else 0)):
                 raise self.checks.broken(ENDS, f"the planner was still calling devices after {calls} calls")
 
     def _prepare(self, call: Prepare) -> Reply:
@@ -135,15 +136,15 @@ class Devices:
             nested = not piece.names.issubset(each.name for each in self.scenario.graph.operations)
             raise checks.broken(CONTROL if nested else PIECE, f"the piece got inputs on which {error}") from None
         except Endless:
-            self.elapsed_ms[call.run] += min(self.scenario.runs[call.run].loop_ms, MAX_LOOP_MS)
+            self.elapsed_ms[call.run] += self.scenario.runs[call.run].limit_ms
             reply, fault = Reply(TIMED_OUT), None
         else:
-            self._tick(piece, call.run)
+            self._tick(call.run)
             reply, fault = self._injected(piece, call, self._honest(piece, call, [values[y] for y in graph.outputs]))
         reply.now_ms = sum(self.elapsed_ms)
         outcome = "success" if reply.status == OK else "insufficient" if reply.status == INSUFFICIENT else "error"
         outcome = "malformed" if fault in MALFORMATIONS else outcome
-        self.steps[call.run].append(Step(piece, call, reply, outcome, self._interpreter.counts, fault))
+        self.steps[call.run].append(Step(piece, call, reply, outcome, self._interpreter.executed, fault))
         return reply
 
     def _inputs(self, graph: Graph, call: Execute, truth: Truth) -> dict[str, Tensor]:
@@ -154,7 +155,7 @@ class Devices:
                 message = f"its input {name} came with shape {list(shape)} and {len(value.data)} bytes"
                 raise self.checks.broken(PIECE, message + ("" if is_known(shape) else ", so its size is unknown"))
             inputs[name] = Tensor(shape, x.dtype, x.scales, x.offset, x.quant_dim, value.data)
-            if truth.values.get(name, inputs[name]) != inputs[name] and not self.was_misled(call.run):
+            if name in truth.values and truth.values[name] != inputs[name] and not self.was_misled(call.run):
                 message = f"its input {name} doesn't hold what the graph gives it"
                 raise self.checks.broken(CONTROL if name in self.after_control else PIECE, message)
         return inputs
@@ -162,15 +163,16 @@ class Devices:
     def was_misled(self, run: int | None) -> bool:
         return run is not None and any(step.outcome == "malformed" for step in self.steps[run])
 
-    def _tick(self, piece: Piece, run: int) -> None:
-        loop, counts = self.truths[run].endless, self.truths[run].counts
-        if not loop:
-            return
-        test = max((each for each in loop.graphs[0].walk() if not each.graphs), key=lambda each: counts[each.name])
-        if test.name in piece.within:
-            self.elapsed_ms[run] += ENDLESS_TEST_MS
-            if self.elapsed_ms[run] > 4 * MAX_LOOP_MS:
-                raise self.checks.broken(DEADLINE, f"{loop.name} was still going after {self.elapsed_ms[run]} ms")
+    def _tick(self, run: int) -> None:
+        """Move the clock if the last execution has tested an endless loop's condition."""
+        for loop in self.truths[run].endless:
+            tests = self._interpreter.executed.count(loop.test)
+            self._tests[run, loop.name] += tests
+            if tests and self._tests[run, loop.name] > loop.earlier:
+                self.elapsed_ms[run] += ENDLESS_TEST_MS
+                if self.elapsed_ms[run] > 4 * MAX_LOOP_MS:
+                    raise self.checks.broken(DEADLINE, f"{loop.name} was still going after {self.elapsed_ms[run]} ms")
+                return
 
     def _honest(self, piece: Piece, call: Execute, results: list[Tensor]) -> Reply:
         shapes = []

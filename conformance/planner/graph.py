@@ -51,13 +51,16 @@ class Graph(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fi
 
     def walk(self) -> Iterator[Operation]:
         for operation in self.operations:
-            yield from operation.walk()
+            yield operation
+            for graph in operation.graphs:
+                yield from graph.walk()
 
     def family(self) -> Iterator["Graph"]:
         """This graph and all within it."""
         yield self
-        for operation in self.walk():
-            yield from operation.graphs
+        for operation in self.operations:
+            for graph in operation.graphs:
+                yield from graph.family()
 
     def all_operands(self) -> dict[str, Tensor]:
         return {name: tensor for graph in self.family() for name, tensor in graph.operands.items()}

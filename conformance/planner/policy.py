@@ -8,7 +8,6 @@ from .graph import byte_size, is_known
 from .invariants import CHEAPEST, FALLBACK, FINAL, MALFORMED, ONCE, REGROWTH, STEPS, WHOLE, Invariant
 from .messages import INSUFFICIENT, MAX_ROOM, OK, OP_FAILED, TIMED_OUT, Account, Ran
 from .partition import INTERPRETED, Part, Partition
-from .scenario import MAX_LOOP_MS
 
 
 class Policy:
@@ -102,21 +101,21 @@ class Policy:
                 self._after_failure(MALFORMED if step.outcome == "malformed" else FALLBACK, step, following, ran)
         self._checks.piece = None
         if truth.endless and steps and steps[-1].outcome == "success" and ran.status.startswith("MISSED_DEADLINE"):
-            limit, elapsed = min(self._scenario.runs[index].loop_ms, MAX_LOOP_MS), self._devices.elapsed_ms[index]
+            limit, elapsed = self._scenario.runs[index].limit_ms, self._devices.elapsed_ms[index]
             self._checks.require(FINAL, ran.status == TIMED_OUT, f"an interpreted loop timed out with {ran.status}")
             if not any(step.fault for step in steps):
                 timely = limit <= elapsed <= limit + ENDLESS_TEST_MS
                 self._checks.require(FINAL, timely, f"a loop with a limit of {limit} ms ran for {elapsed}")
         if ran.status == OK and not (steps and self._is_whole_on_cpu(steps[-1].piece)):
-            self._check_counts(steps, truth.counts)
+            self._check_counts(steps, truth.executed)
 
-    def _check_counts(self, steps: list[Step], wanted: Counter[str]) -> None:
-        counts = Counter[str]()
-        for step in steps:
-            if step.outcome == "success":
-                counts.update(step.counts)
+    def _check_counts(self, steps: list[Step], executed: list[str]) -> None:
+        counts = Counter([name for step in steps if step.outcome == "success" for name in step.executed])
+        wanted = Counter(executed)
         winners = self._partition.winners
-        wrong = [x for x in self._devices.operations if counts[x] != wanted[x] and winners.get(x) != INTERPRETED]
+        wrong = [
+            x for x in self._devices.operations if counts.get(x) != wanted.get(x) and winners.get(x) != INTERPRETED
+        ]
         told = (f"{name} ran {counts[name]} times, not {wanted[name]}" for name in wrong)
         self._checks.require(ONCE, not wrong, next(told, ""))
 

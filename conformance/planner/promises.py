@@ -22,7 +22,7 @@ from .invariants import (
     VALUES,
 )
 from .messages import INSUFFICIENT, OK, Account, Ran
-from .scenario import MAX_LOOP_MS, Scenario
+from .scenario import Scenario
 
 
 def check_compilation(devices: Devices, account: Account) -> None:
@@ -110,12 +110,11 @@ def _check_buffers(devices: Devices, index: int, ran: Ran) -> None:
 
 
 def _check_endless(devices: Devices, index: int, ran: Ran, excused: bool) -> None:
-    run, elapsed = devices.scenario.runs[index], devices.elapsed_ms[index]
+    limit, elapsed = devices.scenario.runs[index].limit_ms, devices.elapsed_ms[index]
     if ran.status.startswith("MISSED_DEADLINE"):
-        limit = min(run.loop_ms, MAX_LOOP_MS)
         devices.checks.require(DEADLINE, elapsed >= limit / 2, f"a loop was given up after {elapsed} of {limit} ms")
     else:
-        # The oracle stops at the loop, but a planner may first meet a small buffer or an empty tensor beyond it.
+        # A planner may meet a small buffer or an empty tensor before it starts the loop.
         early = ran.status != OK and (excused or not elapsed)
         devices.checks.require(DEADLINE, early, f"a run with an endless loop gave {ran.status}")
 

@@ -39,8 +39,9 @@ class Device(Record, frozen=True, dict=True, gc=True):
 
     def supports(self, operation: Operation) -> bool:
         """An If or While needs everything within it."""
-        within = [each.name for each in operation.walk()] if operation.graphs else (operation.name,)
-        return not self.mute and self._lacked.isdisjoint(within)
+        if self.mute or not operation.graphs:
+            return not self.mute and operation.name not in self._lacked
+        return not self.lacks or self._lacked.isdisjoint([each.name for each in operation.walk()])
 
 
 class Options(Record, frozen=True):
@@ -54,6 +55,11 @@ class Run(Record, frozen=True):
     rooms: dict[str, U32] = {}  # The bytes in the buffers of outputs whose size is unknown.
     mode: Mode = "sync"
     loop_ms: U32 = DEFAULT_LOOP_MS
+
+    @property
+    def limit_ms(self) -> int:
+        """How long a loop may take."""
+        return min(self.loop_ms, MAX_LOOP_MS)
 
     def room(self, graph: Graph, output: str) -> int:
         declared = graph.operands[output]
