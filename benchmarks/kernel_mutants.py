@@ -28,7 +28,7 @@ from tabulate import tabulate
 from nnconform.conformance import golden
 from nnconform.conformance.compare import unjudged
 from nnconform.conformance.dtypes import FLOAT_INFO, FLOATS, QUANTIZED, Array
-from nnconform.runner.suites.operator_suite import executed
+from nnconform.runner.claims import executed
 from nnconform.strategies.siblings import Sibling
 
 # A case's number in its run, the case, and the reference's results.

@@ -25,6 +25,8 @@ from .workers import Result, run_here, run_parallel
 
 # Called with how much of the work is done, and how much there is.
 Progress = Callable[[float, float], None]
+# In a long run the ops take turns, so that one cut short has reached them all.
+PARTS_PER_TURN = 4
 
 
 def no_progress(done: float, total: float) -> None:
@@ -57,7 +59,7 @@ def units_of(settings: Settings, greeting: Greeting) -> list[Unit]:
     for op in settings.ops:
         if not any(unit.op == op for unit in units) and (len(settings.ops) == 1 or op not in (greeting.ops or [op])):
             raise UsageError(f"{settings.target.spec} has nothing to run for {op} in the chosen suites")
-    return sorted(units, key=lambda unit: (unit.part, -unit.cases * suites[unit.suite].case_cost))
+    return sorted(units, key=lambda unit: (unit.part // PARTS_PER_TURN, -suites[unit.suite].cost_of(unit)))
 
 
 def idle_rows(settings: Settings, greeting: Greeting, units: list[Unit]) -> list[Row]:

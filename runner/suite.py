@@ -22,6 +22,7 @@ class Suite(ABC):
 
     name: ClassVar[str]
     case_cost: ClassVar[int] = 10  # Roughly, in validator cases.
+    runs_kernels: ClassVar[bool] = True
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
         self.unit, self.session, self.settings = unit, session, settings
@@ -42,6 +43,10 @@ class Suite(ABC):
     def largest_unit(cls, default_cases: int) -> int:
         """More cases than this are split into parts, so that a long run spreads over cores in flat memory."""
         return 2 * default_cases
+
+    @classmethod
+    def cost_of(cls, unit: Unit) -> int:
+        return unit.cases * cls.case_cost
 
     @classmethod
     def idle_rows(cls, greeting: Greeting, settings: Settings) -> list[Row]:
@@ -96,7 +101,7 @@ class Suite(ABC):
         except KeyboardInterrupt:
             self.row.note = "interrupted"
             self.triage.abandon()
-        if self.triage.findings and self.name != "validate":
+        if self.triage.findings and self.runs_kernels:
             self.session.refresh()  # A wrong kernel may have damaged the heap, and the next op isn't to blame.
         return self.row, self.triage.findings
 

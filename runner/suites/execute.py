@@ -16,7 +16,7 @@ from ...conformance.dtypes import FLOATS, Array
 from ...conformance.errors import UsageError
 from ...conformance.ops import OPERATORS
 from ...conformance.traits import EXTREMES, SIZE_TRAITS, Traits, data_traits, is_extreme, mode_traits
-from ...impl.protocol import Answer, Greeting, declared
+from ...impl.protocol import Answer, Greeting
 from ...impl.session import Session
 from ...reports.results import Row
 from ...strategies.ops import STRATEGIES
@@ -26,10 +26,11 @@ from ...strategies.siblings import Sibling, bounded, patterns_for, sibling
 from ...strategies.simplify import SIMPLER_DATA, carried, simpler_quantizations, with_simpler_data
 from ..answers import compared, differ, variants
 from ..cells import blank_row, tally
+from ..claims import claimed, executed, executed_dtypes, executed_limits, promises
 from ..settings import Settings, Unit
 from ..suite import Simplification
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
-from .operator_suite import OperatorSuite, claimed, executed, executed_dtypes, executed_limits, few_ops_bonus
+from .operator_suite import OperatorSuite, few_ops_bonus
 
 SIBLINGS = 5
 BASES_PER_BATCH = 16
@@ -55,6 +56,11 @@ class Execute(OperatorSuite):
     def default_cases(cls, greeting: Greeting, settings: Settings) -> dict[str, int]:
         ops = executed(greeting)
         return {op: few_ops_bonus(ops) * _share_of(op) for op in ops}
+
+    @classmethod
+    def cost_of(cls, unit: Unit) -> int:
+        """An op of many constants is slow to bound, and slower to shrink."""
+        return unit.cases * (cls.case_cost + 4 * len(OPERATORS[unit.op].constants))
 
     @classmethod
     def idle_rows(cls, greeting: Greeting, settings: Settings) -> list[Row]:
@@ -159,21 +165,11 @@ class Execute(OperatorSuite):
             return Failure(trial, "false_reject", None, f"rejected a well-formed case: {said or 'no reason'}", said)
         if answer.status != "unsupported":
             return breakdown(trial, answer)
-        if not self._was_promised(trial.case):
+        if not promises(self.session.greeting, trial.case):
             return "unsupported"
         return Failure(
             trial, "declined", None, f"declined a dtype and layout that it declares: {said or 'no reason'}", said
         )
-
-    def _was_promised(self, case: Case) -> bool:
-        greeting, op = self.session.greeting, self.op.name
-        dtypes = declared(greeting.dtypes, op)
-        if dtypes is None or op in greeting.partial or not self._is_declared(case):
-            return False
-        layout, layouts = case.params.get("data_layout"), declared(greeting.layouts, op)
-        # A bias, and an index or Boolean tensor, have the type that the op dictates.
-        chosen = (case.tensors[0], *(x for x in case.tensors if x.dtype not in ("Signed32", "Boolean")))
-        return all(x.dtype in dtypes for x in chosen) and (layout is None or layout in (layouts or ()))
 
     def traits(self, trial: Trial) -> Traits:
         return super().traits(trial) | data_traits(trial.case)

@@ -7,39 +7,15 @@ from functools import cached_property
 from ...conformance.brief import case_lines
 from ...conformance.case import Case
 from ...conformance.contracts import ill_formed
-from ...conformance.dtypes import DType
 from ...conformance.operator import Operator
 from ...conformance.ops import OPERATORS
 from ...conformance.soundness import countable, not_empty
 from ...conformance.traits import Traits, case_traits, feature_traits, mode_traits, size_traits
-from ...impl.protocol import Greeting, declared
 from ...strategies.edits import PAIR, both, field_of, near_misses
-from ...strategies.picker import NO_LIMITS, Built, Choice, Limits, Recipe
+from ...strategies.picker import Built, Choice, Recipe
 from ...strategies.sampling import Bases
 from ..suite import Simplification, Suite
 from ..trial import Failure, Trial
-
-
-def claimed(greeting: Greeting) -> list[str]:
-    return [op for op in OPERATORS if greeting.ops is None or op in greeting.ops]
-
-
-def executed(greeting: Greeting) -> list[str]:
-    """The ops that it claims to execute, in at least one dtype that they have."""
-    if "execute" not in greeting.suites:
-        return []
-    ops = (op for op in claimed(greeting) if greeting.executes is None or op in greeting.executes)
-    return [op for op in ops if OPERATORS[op].kernel and executed_dtypes(greeting, op)]
-
-
-def executed_dtypes(greeting: Greeting, op: str) -> tuple[DType, ...]:
-    dtypes = declared(greeting.dtypes, op)
-    return tuple(dtype for dtype in OPERATORS[op].dtypes if dtypes is None or dtype in dtypes)
-
-
-def executed_limits(greeting: Greeting, op: str) -> Limits:
-    ranks, layouts = declared(greeting.ranks, op), declared(greeting.layouts, op)
-    return Limits(ranks or NO_LIMITS.ranks, tuple(each for each in NO_LIMITS.layouts if not layouts or each in layouts))
 
 
 def few_ops_bonus(ops: list[str]) -> int:

@@ -30,11 +30,11 @@ from ...strategies.graphs_simplify import EDITS, Edit, only_runs
 from ...strategies.picker import Built, Recipe, rebuilt
 from ...strategies.sampling import sample
 from ..answers import variants
+from ..claims import executed_limits
 from ..drawing import drawing_of
 from ..settings import Settings, Unit
 from ..suite import Simplification, Suite
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
-from .operator_suite import executed_limits
 from .plan_blame import OperatorTriage
 
 # A runtime that compiles each graph for real takes far longer over one.

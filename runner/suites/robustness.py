@@ -15,9 +15,10 @@ from ...strategies.families import by_novelty, corners, family
 from ...strategies.ops import STRATEGIES
 from ...strategies.picker import Built
 from ...strategies.sampling import Bases, generator
+from ..claims import claimed, executed, executed_dtypes, executed_limits, in_scope
 from ..settings import Settings
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
-from .operator_suite import NearMissSuite, claimed, executed, executed_dtypes, executed_limits, few_ops_bonus
+from .operator_suite import NearMissSuite, few_ops_bonus
 
 # A case is executed only if every tensor and integer param is this small, since running out of memory or time on a
 # huge one is no fault.
@@ -133,24 +134,13 @@ class Robustness(NearMissSuite):
             return "unsupported"
         if answer.status in FATAL:
             return breakdown(trial, answer)
-        if accepted and trial.expected is None and answer.status != "ok" and not self._may_decline(trial.case, answer):
+        failed = accepted and trial.expected is None and answer.status != "ok"
+        if failed and (answer.status != "unsupported" or in_scope(self.session.greeting, trial.case)):
             said = clipped(answer.message or answer.status)
             return Failure(
                 trial, "accepted_not_run", None, f"it accepts this well-formed case, but can't run it: {said}", said
             )
         return "unsupported" if answer.status == "unsupported" and not accepted else "pass"
-
-    def _may_decline(self, case: Case, answer: Answer) -> bool:
-        """It may decline what it has declared to be out of its scope."""
-        greeting, op = self.session.greeting, self.op.name
-        limits, layout = executed_limits(greeting, op), case.params.get("data_layout")
-        in_scope = (
-            op not in greeting.partial
-            and self.op.dtype_of(case) in executed_dtypes(greeting, op)
-            and self.op.subject.get(case).rank in limits.ranks
-            and layout in (None, *limits.layouts)
-        )
-        return answer.status == "unsupported" and not in_scope
 
 
 def _undefined_rules(op: str, settings: Settings) -> list[str]:

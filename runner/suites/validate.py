@@ -14,9 +14,10 @@ from ...impl.session import Session
 from ...reports.results import Cell
 from ...strategies.families import by_novelty, corners, family
 from ...strategies.picker import Built
+from ..claims import claimed
 from ..settings import Settings, Unit
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
-from .operator_suite import NearMissSuite, claimed, few_ops_bonus
+from .operator_suite import NearMissSuite, few_ops_bonus
 
 # Bases are drawn this sparingly, since a draw costs as much as 30 edits.
 CASES_PER_BASE = 280
@@ -27,6 +28,7 @@ class Validate(NearMissSuite):
 
     name = "validate"
     case_cost = 1
+    runs_kernels = False
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
         super().__init__(unit, session, settings)
