@@ -2,12 +2,20 @@
 
 from collections.abc import Callable, Collection
 from math import isfinite, prod
+from operator import attrgetter
+from typing import Literal
 
 from .case import INPUT, INPUT_1, OUTPUT, Case, Slot
 from .dtypes import QUANTIZED, DType
 from .rules import Rule, Rules, rule, undefined, unreachable, when
 from .scalars import u32
-from .tensor import Shape
+from .tensor import Shape, Tensor
+
+Side = Literal["input", "output"]
+
+
+def tensors_on(side: Side) -> Callable[[Case], tuple[Tensor, ...]]:
+    return attrgetter(f"{side}s")
 
 
 def input_count(count: int) -> Rule:
@@ -97,6 +105,19 @@ def same_dtype(first: Slot, second: Slot) -> Rule:
         return None if a is b else f"{second.name} is {b}, but {first.name} is {a}"
 
     return Rule(f"{second.name}.same_dtype", f"{second.name} has {first.name}'s dtype.", check)
+
+
+def same_dtypes(side: Side, model: Slot) -> Rule:
+    parts = tensors_on(side)
+
+    def check(case: Case) -> str | None:
+        wanted = model.get(case).dtype
+        for index, part in enumerate(parts(case)):
+            if part.dtype is not wanted:
+                return f"{side}{index} is {part.dtype}, but {model.name} is {wanted}"
+        return None
+
+    return Rule(f"{side}s.same_dtype", f"Each {side} has {model.name}'s dtype.", check)
 
 
 def same_shape(first: Slot, second: Slot) -> Rule:

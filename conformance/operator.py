@@ -134,3 +134,8 @@ def _inferred_shapes(shapes: ShapeRule) -> Rule:
 def input_shape(case: Case) -> list[Shape]:
     """The shape rule of an operator that keeps its input's shape."""
     return [case.inputs[0].shape]
+
+
+def has_mixed_operands(case: Case) -> bool:
+    """The feature of an operator whose operands may each have their own dtype."""
+    return len({tensor.dtype for tensor in case.operands}) > 1

@@ -19,6 +19,7 @@ from ..conformance.ops import OPERATORS
 from ..conformance.ops.joining import origins, split_axes
 from ..conformance.tensor import Shape, Tensor
 from .picker import Choice, simpler_values
+from .tensors import with_size
 
 # With the least value of each.
 INTEGER_PARAMS = {
@@ -105,7 +106,7 @@ def turned(case: Case, dial: Dial, value: int, start: int = 0) -> Case | None:
 
 def _taken(tensor: Tensor, axis: int, indexes: Array) -> Tensor:
     indexes = indexes % tensor.shape[axis]
-    cut = tensor.shaped((*tensor.shape[:axis], len(indexes), *tensor.shape[axis + 1 :]))
+    cut = tensor.shaped(with_size(tensor.shape, axis, len(indexes)))
     if tensor.quant_dim == axis:
         cut = structs.replace(cut, scales=tuple(tensor.scales[index] for index in indexes))
     return cut if tensor.data is None else cut.holding(tensor.stored.take(indexes, axis))

@@ -26,6 +26,10 @@ OFFSETS = {
 PER_AXIS_FACTORS = (1, 0.5, 1.37, 2, 0.11, 0.77, 3.1)
 
 
+def with_size(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
 def conventional(pick: Picker) -> bool:
     """Whether this case keeps to the quantization that many runtimes insist on. Half of all cases do."""
     return not pick.chance("unconventional")
@@ -60,6 +64,11 @@ def alike(pick: Picker, name: str, first: Tensor, shape: Shape) -> Tensor:
     if first.dtype not in QUANTIZED or conventional(pick):
         return first.shaped(shape)
     return tensor(pick, name, first.dtype, shape)
+
+
+def inputs_alike(pick: Picker, dtype: DType, shapes: tuple[Shape, ...]) -> list[Tensor]:
+    first = tensor(pick, "input0", dtype, shapes[0])
+    return [first, *(alike(pick, f"input{index}", first, shapes[index]) for index in range(1, len(shapes)))]
 
 
 def output_for(pick: Picker, dtype: DType, usual: tuple[float, int] | None = None, name: str = "output0") -> Tensor:

@@ -11,7 +11,7 @@ from ..dtypes import FLOATS, QUANTIZED, SIGNED32, USUAL_DTYPES, Array, DType
 from ..operator import OUTPUT_SHAPES, Kernel, Operator
 from ..rules import Condition, Rules, shadowed
 from ..tensor import Shape
-from .reduction import offset_magnitude
+from .decoding import offset_magnitude
 
 ARITHMETIC_DTYPES = USUAL_DTYPES | {SIGNED32}
 

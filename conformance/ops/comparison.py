@@ -1,7 +1,6 @@
 """Operators on two inputs that give Booleans."""
 
 from collections.abc import Callable
-from math import frexp
 from typing import Literal
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..checks import broadcast, counts, dtype_in, same_dtype
 from ..dtypes import ALL_DTYPES, BOOLEAN, QUANTIZED, Array
 from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator
 from .binary import BROADCAST_FEATURES, broadcast_shapes
-from .reduction import offset_magnitude
+from .decoding import decodes_exactly, offset_magnitude
 
 
 class ComparisonParams(Params, frozen=True):
@@ -42,7 +41,7 @@ def relate(holds: Callable[[Array, Array], Array], case: Case, num: Arithmetic) 
         return Estimate(truth, free=lambda: truth != value)
     if case.inputs[0].dtype in QUANTIZED and not case.inputs[0].quantized_like(case.inputs[1]):
         # Decoding as q * scale - offset * scale can also part equal values, unless those products are exact.
-        offsets = sum(offset_magnitude(x) for x in case.inputs if frexp(x.scales[0])[0] != 0.5)
+        offsets = sum(offset_magnitude(x) for x in case.inputs if not decodes_exactly(x))
         if offsets:
             return Estimate(value, free=lambda: abs(a - b) <= num.relative(abs(a) + offsets, 4))
     if case.inputs[0].dtype in QUANTIZED:

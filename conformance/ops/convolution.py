@@ -96,13 +96,13 @@ def conv2d_terms(case: Case) -> int:
 def conv2d_layer(case: Case) -> Layer:
     layout, windows, terms = case.params.data_layout, conv2d_windows(case), conv2d_terms(case)
 
-    def contract(x: Array, filters: Array) -> Array:
+    def dot(x: Array, filters: Array) -> Array:
         def combine(patches: Array) -> Array:
             return (patches.reshape(-1, terms) @ filters.T).reshape(len(x), -1, len(filters))
 
         return _slide(layout, windows, x, combine)
 
-    return Layer(lambda weight: layout.to_nhwc(weight).reshape(-1, terms), contract, terms, layout.channel_axis - 4)
+    return Layer(lambda weight: layout.to_nhwc(weight).reshape(-1, terms), dot, terms, layout.channel_axis - 4)
 
 
 CONVOLUTION_2D = Operator(
@@ -158,11 +158,11 @@ def depthwise_layer(case: Case) -> Layer:
     multiplier, channels, height, width = case.constants["weight"].shape
     taps = height * width
 
-    def contract(x: Array, filters: Array) -> Array:
+    def dot(x: Array, filters: Array) -> Array:
         by_tap = np.ascontiguousarray(filters.T).reshape(taps, channels, multiplier)
         return _slide(layout, windows, x, lambda patches: np.einsum("nptc,tcm->npcm", patches, by_tap))
 
-    return Layer(lambda weight: weight.swapaxes(0, 1).reshape(-1, taps), contract, taps, layout.channel_axis - 4)
+    return Layer(lambda weight: weight.swapaxes(0, 1).reshape(-1, taps), dot, taps, layout.channel_axis - 4)
 
 
 DEPTHWISE_CONVOLUTION_2D = Operator(

@@ -5,7 +5,7 @@ import math
 from ..case import INPUT, INPUT_1, OUTPUT, OUTPUT_1, OUTPUT_2, OUTPUT_3, Case, Params, constant_slot
 from ..checks import counts, dtype_in, positive, present, rank, shape_is
 from ..dtypes import FLOAT32, USUAL_DTYPES
-from ..operator import Operator
+from ..operator import Operator, has_mixed_operands
 from ..rules import rule
 from ..scalars import U32, u32
 from ..tensor import Shape
@@ -120,6 +120,6 @@ DETECTION_POST_PROCESS = Operator(
         "unequal-scales": lambda case: (
             case.params.scale_x != case.params.scale_y or case.params.scale_w != case.params.scale_h
         ),
-        "mixed-dtypes": lambda case: len({tensor.dtype for tensor in case.operands}) > 1,
+        "mixed-dtypes": has_mixed_operands,
     },
 )

@@ -14,6 +14,7 @@ import numpy as np
 from ..arithmetic import Arithmetic, Estimate, Span
 from ..case import Case
 from ..dtypes import FLOAT32, QUANTIZED, STORAGE, Array
+from .decoding import decodes_exactly, offset_magnitude
 
 # A row of the result is a box's four corners, its class and its score.
 BOX, CLASS, SCORE = np.s_[..., :4], np.s_[..., 4], np.s_[..., 5]
@@ -168,14 +169,12 @@ class Detector:
 
     def score_error(self, scores: Array) -> Array:
         """Decoding rounds a quantized score, and may take the form q * scale - offset * scale."""
-        tensor = self.case.inputs[1]
-        return self.num.relative(abs(scores) + abs(tensor.offset) * tensor.scales[0], 3)
+        return self.num.relative(abs(scores) + offset_magnitude(self.case.inputs[1]), 3)
 
     def _eligible(self) -> Answer:
         tensor, threshold = self.case.inputs[1], self.p.nms_score_threshold
-        decodes_exactly = tensor.dtype not in QUANTIZED or all(math.frexp(s)[0] == 0.5 for s in tensor.scales)
-        exact = decodes_exactly and self.num.accumulator is FLOAT32
-        size = abs(threshold) + abs(tensor.offset) * tensor.scales[0]
+        exact = decodes_exactly(tensor) and self.num.accumulator is FLOAT32
+        size = abs(threshold) + offset_magnitude(tensor)
         margin = 0 if exact or math.isinf(threshold) else size * 4 * self.num.roundoff
         return Answer(self.lists >= threshold + margin, self.lists >= threshold - margin)
 

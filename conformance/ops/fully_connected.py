@@ -56,7 +56,7 @@ def fully_connected_layer(case: Case) -> Layer:
     axis, weight = _unit_axis(case), case.constants["weight"]
     return Layer(
         filters=lambda values: values.swapaxes(0, axis),
-        contract=lambda x, filters: x.reshape(len(x), -1) @ filters.T,
+        dot=lambda x, filters: x.reshape(len(x), -1) @ filters.T,
         terms=_terms(case),
         channel_axis=-1,
         scales_follow_channels=len(weight.scales) == 1 or weight.quant_dim == axis,

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..arithmetic import Arithmetic, Estimate, scales_along
 from ..case import INPUT, INPUT_1, OUTPUT, Case, Params
-from ..checks import counts, dtype_in, rank_at_most, rank_is, same_dtype, same_quantization, shape_is
+from ..checks import axis_in_range, counts, dtype_in, rank_at_most, rank_is, same_dtype, same_quantization, shape_is
 from ..dtypes import ALL_DTYPES, BOOLEAN, FLOATS, INTEGER_RANGE, QUANTIZED, SIGNED32, USUAL_DTYPES, Array
 from ..operator import OUTPUT_SHAPES, Operator
 from ..rules import Rule, on_data, rule
@@ -171,13 +171,6 @@ STRIDED_SLICE = Operator(
 )
 
 
-@rule("axis.exists")
-def gather_axis_exists(case: Case) -> str | None:
-    """axis is an axis of input0. A negative one counts from the end."""
-    axis, rank = case.params.axis, input_rank(case)
-    return None if -rank <= axis < rank else f"axis is {axis}, but input0 has rank {rank}"
-
-
 @rule("input1.in_range")
 def indices_in_range(case: Case) -> str | None:
     """Each index is 0 or more, and below the size of the axis."""
@@ -208,7 +201,7 @@ GATHER = Operator(
         same_dtype(INPUT, OUTPUT),
         rank_is(OUTPUT, lambda case: input_rank(case) + case.inputs[1].rank - 1, "the sum of the inputs' ranks less 1"),
     ],
-    well_formed=[gather_axis_exists, on_data(indices_in_range)],
+    well_formed=[axis_in_range.named("axis.exists"), on_data(indices_in_range)],
     shapes=gather_shapes,
     kernel=requantizing(lambda case, x: x.take(case.inputs[1].stored, case.params.axis)),
     features={

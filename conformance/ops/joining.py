@@ -3,21 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from operator import add, attrgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params, Slot
-from ..checks import dtype_in, input_count, output_count, rank_at_most, same_dtype
+from ..checks import Side, dtype_in, input_count, output_count, rank_at_most, same_dtype, same_dtypes, tensors_on
 from ..dtypes import in_order
 from ..operator import OUTPUT_SHAPES, Operator
 from ..rules import Condition, Rule, Rules, rewrite, rule, shadowed, undefined, unreachable, when
 from ..scalars import U32, u32
 from ..tensor import MAX_RANK, Shape, Tensor
 from .moves import MOVABLE_DTYPES, box, constructible, decoded, encoded, length_is
-
-Side = Literal["input", "output"]
 
 
 class ConcatParams(Params, frozen=True):
@@ -40,10 +38,6 @@ def origins(shapes: Sequence[Shape], axis: int) -> tuple[Shape, ...]:
     """Of views that follow one another along an axis."""
     starts = accumulate((shape[axis] for shape in shapes[:-1]), initial=0)
     return tuple(tuple(start * (each == axis) for each in range(len(shapes[0]))) for start in starts)
-
-
-def tensors_on(side: Side) -> Callable[[Case], tuple[Tensor, ...]]:
-    return attrgetter(f"{side}s")
 
 
 def some_tensor(side: Side) -> Rule:
@@ -70,19 +64,6 @@ def movable_dtypes(side: Side) -> Rule:
         return None
 
     return Rule(f"{side}s.dtype", f"Each {side} is {wanted}.", check)
-
-
-def same_dtypes(side: Side, model: Slot) -> Rule:
-    parts = tensors_on(side)
-
-    def check(case: Case) -> str | None:
-        wanted = model.get(case).dtype
-        for index, part in enumerate(parts(case)):
-            if part.dtype is not wanted:
-                return f"{side}{index} is {part.dtype}, but {model.name} is {wanted}"
-        return None
-
-    return Rule(f"{side}s.same_dtype", f"Each {side} has {model.name}'s dtype.", check)
 
 
 def part_ranks(side: Side, whole: Slot, exact: bool) -> Rule:

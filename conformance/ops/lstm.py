@@ -6,9 +6,9 @@ import numpy as np
 
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, INPUT_1, INPUT_2, OUTPUT, OUTPUT_1, OUTPUT_2, OUTPUT_3, Case, Params, constant_slot
-from ..checks import counts, dtype_in, not_negative, present, rank
+from ..checks import counts, dtype_in, not_negative, present, rank, same_dtypes
 from ..dtypes import FLOAT32, FLOAT_INFO, FLOATS, QSYMM_S16, QUANTIZED, SIGNED32, Array
-from ..operator import Operator
+from ..operator import Operator, has_mixed_operands
 from ..rules import Rule, Rules, repeated, rule, shadowed, when
 from ..scalars import U32
 from ..tensor import Shape
@@ -71,17 +71,6 @@ def scratch_size(case: Case) -> int:
 def lstm_shapes(case: Case) -> list[Shape]:
     batch, _, units, outputs = lstm_sizes(case)
     return [(batch, scratch_size(case)), (batch, outputs), (batch, units), (batch, outputs)]
-
-
-def one_dtype(side: str) -> Rule:
-    def check(case: Case) -> str | None:
-        wanted = case.inputs[0].dtype
-        for index, tensor in enumerate(getattr(case, side)):
-            if tensor.dtype is not wanted:
-                return f"{side[:-1]}{index} is {tensor.dtype}, but input0 is {wanted}"
-        return None
-
-    return Rule(f"{side}.same_dtype", f"All {side} have input0's dtype.", check)
 
 
 def input_gate_constant(name: str, sized: Rules) -> Rules:
@@ -158,8 +147,8 @@ LSTM = Operator(
     contract=[
         counts(inputs=3, outputs=4),
         dtype_in(INPUT, LSTM_DTYPES),
-        one_dtype("inputs"),
-        one_dtype("outputs"),
+        same_dtypes("input", INPUT),
+        same_dtypes("output", INPUT),
         not_negative("clipping_thres_cell"),
         not_negative("clipping_thres_proj"),
         has_second_axis(INPUT),
@@ -202,6 +191,6 @@ LSTM = Operator(
         "relu6": lambda case: case.params.activation_func == RELU6,
         "tanh": lambda case: case.params.activation_func == TANH,
         "sigmoid": lambda case: case.params.activation_func == SIGMOID,
-        "mixed-dtypes": lambda case: any(each.dtype is not case.inputs[0].dtype for each in case.constants.values()),
+        "mixed-dtypes": has_mixed_operands,
     },
 )

@@ -46,7 +46,7 @@ from .weights import bias_quantization
 
 # The scales at which integer kernels hold a gate's input, a gate, and a normalized value.
 GATE_INPUT_SCALE, GATE_SCALE, NORMALIZED_SCALE = 2.0**-12, 2.0**-15, 2.0**-10
-# The error allowed to a 16-bit sigmoid or tanh.
+# The error allowed to a 16-bit sigmoid or tanh, besides its rounding. gemmlowp's tanh needs 12.05 steps for both.
 APPROXIMATION = 12 * GATE_SCALE
 # QuantizedLstm's fixed scales and offsets.
 DATA_QUANTIZATION, CELL_QUANTIZATION = (2.0**-7, 128), (2.0**-11, 0)
@@ -174,8 +174,8 @@ def q_lstm(case: Case, num: Arithmetic) -> list[Estimate]:
         projection_limit=clip_limit(p.projection_clip),
         hidden=(p.hidden_state_scale, p.hidden_state_zero_point),
     )
-    layer = decode(case, num, lambda gate: implied_bias(case, num, gate))
-    output, cell = step(layer, settings, q_lstm_formats(case), num)
+    operands = decode(case, num, lambda gate: implied_bias(case, num, gate))
+    output, cell = step(operands, settings, q_lstm_formats(case), num)
     return [output, cell, output]
 
 
@@ -281,9 +281,9 @@ def quantized_lstm(case: Case, num: Arithmetic) -> list[Estimate]:
     """The weights are joined as [R, W] but the data as [x, h], so this is not x W + h R."""
     x, c, h = case.inputs
     reordered = structs.replace(case, inputs=(x, h, c))
-    layer = decode(reordered, num, lambda gate: implied_bias(case, num, gate), recurrent_first=True)
+    operands = decode(reordered, num, lambda gate: implied_bias(case, num, gate), recurrent_first=True)
     formats = Formats(int16(GATE_INPUT_SCALE), Format(GATE_SCALE / 2), int16(c.scales[0]), APPROXIMATION)
-    output, cell = step(layer, Settings(cell_limit=c.scales[0] * 32768), formats, num)
+    output, cell = step(operands, Settings(cell_limit=c.scales[0] * 32768), formats, num)
     return [cell, output]
 
 

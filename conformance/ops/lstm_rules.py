@@ -15,6 +15,7 @@ from ..checks import present, rank, same_dtype, same_quantization
 from ..rules import Condition, Rule, Rules, rule, unreachable, when
 from ..scalars import u32
 from ..tensor import Shape
+from .weights import LONG_SUM
 
 GATES = ("input", "forget", "cell", "output")
 INPUT_WEIGHTS = {gate: f"input_to_{gate}_weights" for gate in GATES}
@@ -245,4 +246,4 @@ def variant_features(cell_clip: str, projection_clip: str) -> dict[str, Conditio
 
 
 def long_sum(case: Case) -> bool:
-    return case.inputs[0].shape[1] > 256
+    return case.inputs[0].shape[1] > LONG_SUM

@@ -8,6 +8,7 @@ from ..dtypes import BOOLEAN, FLOATS, QUANTIZED, SIGNED32, USUAL_DTYPES, Array
 from ..operator import Kernel
 from ..rules import Rule
 from ..tensor import MAX_RANK, Shape, Tensor
+from .decoding import offset_magnitude
 
 MOVABLE_DTYPES = USUAL_DTYPES | {SIGNED32, BOOLEAN}
 
@@ -38,7 +39,7 @@ def encoded(values: Array, num: Arithmetic, *sources: Tensor) -> Estimate:
 
     def error() -> float:
         # A kernel may fold the offset into `q * gain + shift`, whose terms round before they cancel.
-        return 4 * num.roundoff * max(abs(x.offset) * x.scales[0] for x in sources)
+        return 4 * num.roundoff * max(map(offset_magnitude, sources))
 
     return Estimate(values, error, sources=sources, flushes=False)
 

@@ -32,7 +32,7 @@ from .convolution import filter_count, same_channels
 from .transpose_convolution import transposed_layer, transposed_shape
 from .weighted_sum import Layer, held_to_declaration, weighted_sum
 from .weights import BIAS_DTYPES, LONG_SUM, WEIGHT_FEATURES, bias_per_filter
-from .windows import Window, window_features, windows_of
+from .windows import Window, height_and_width, window_features, windows_of
 
 Activation = Literal["None", "Relu", "Relu1", "Relu6"]
 ACTIVATION_RANGES: dict[Activation, tuple[float, float]] = {
@@ -80,17 +80,12 @@ def _with_same_padding(axis: Window, wanted: int) -> Window:
     return axis._replace(before=before, after=total - before)
 
 
-def _wanted_sizes(p: NnapiTransposeConv2dParams) -> tuple[int, ...]:
-    assert p.output_shape is not None
-    return p.output_shape[1:3] if p.data_layout is Layout.NHWC else p.output_shape[2:]
-
-
 def nnapi_windows(case: Case) -> tuple[Window, Window]:
     """The weight is [filters, height, width, channels] in both layouts."""
     _, height, width, _ = case.constants["weight"].shape
     rows, cols = windows_of(case, height, width)
     if case.params.padding_scheme == "Same":
-        wanted_rows, wanted_cols = _wanted_sizes(case.params)
+        wanted_rows, wanted_cols = height_and_width(case.params.data_layout, case.params.output_shape)
         return _with_same_padding(rows, wanted_rows), _with_same_padding(cols, wanted_cols)
     if case.params.padding_scheme == "Valid":
         return rows._replace(before=0, after=0), cols._replace(before=0, after=0)
@@ -227,13 +222,13 @@ def only_batch_empty(case: Case) -> str | None:
 @rule("output0.computable")
 def sizes_fit_int32(case: Case) -> str | None:
     """The arithmetic on sizes and padding stays within int32."""
-    windows = nnapi_windows(case)
-    steps = [
-        step for axis in windows for step in (axis.before + axis.after, axis.transposed_size + axis.before + axis.after)
-    ]
-    steps += (axis.transposed_size for axis in windows)
-    if case.params.padding_scheme == "Same":
-        for axis, wanted in zip(windows, _wanted_sizes(case.params), strict=True):
+    p, windows = case.params, nnapi_windows(case)
+    steps: list[int] = []
+    for axis in windows:
+        padding, size = axis.before + axis.after, axis.transposed_size
+        steps += padding, size + padding, size
+    if p.padding_scheme == "Same":
+        for axis, wanted in zip(windows, height_and_width(p.data_layout, p.output_shape), strict=True):
             steps += wanted + axis.stride, wanted + axis.before + axis.after
     return None if min(steps) >= I32_MIN and max(steps) <= I32_MAX else f"a size reaches {max(steps, key=abs)}"
 

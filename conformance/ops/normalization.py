@@ -11,11 +11,11 @@ from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params, constant_slot
 from ..checks import counts, dtype_in, finite, positive, present, rank, rank_at_most, same_dtype, same_shape, shape_is
 from ..dtypes import FLOATS, USUAL_DTYPES, Array
-from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator, input_shape
+from ..operator import OUTPUT_SHAPES, QUANTIZATION, Operator, has_mixed_operands, input_shape
 from ..rules import rule, shadowed
 from ..scalars import U32, f32
 from ..tensor import Image, Layout
-from .reduction import offset_magnitude
+from .decoding import offset_magnitude
 
 STATISTICS = ("mean", "variance", "beta", "gamma")
 MEAN_SLOT, *OTHER_SLOTS = STATISTIC_SLOTS = tuple(map(constant_slot, STATISTICS))
@@ -177,7 +177,7 @@ L2_NORMALIZATION = Operator(
         dtype_in(INPUT, USUAL_DTYPES),
         same_dtype(INPUT, OUTPUT),
     ],
-    well_formed=[usable_eps],
+    well_formed=usable_eps,
     implied=OUTPUT_SHAPES,
     shapes=input_shape,
     kernel=l2_normalization,
@@ -257,7 +257,7 @@ BATCH_NORMALIZATION = Operator(
         "several-channels": lambda case: image(case).c > 1,
         "several-pixels": lambda case: image(case).h * image(case).w > 1,
         "large-eps": lambda case: case.params.eps > 1e-3,
-        "mixed-dtypes": lambda case: any(each.dtype is not case.inputs[0].dtype for each in case.constants.values()),
+        "mixed-dtypes": has_mixed_operands,
     },
 )
 

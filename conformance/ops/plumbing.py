@@ -6,13 +6,12 @@ from typing import Annotated
 from msgspec import Meta
 
 from ..case import INPUT, INPUT_1, OUTPUT, OUTPUT_1, Case, Params
-from ..checks import counts, dtype_in, same_dtype, same_element_count, same_shape
+from ..checks import Side, counts, dtype_in, same_dtype, same_element_count, same_shape, tensors_on
 from ..dtypes import ALL_DTYPES, FLOAT16, USUAL_DTYPES
 from ..operator import OUTPUT_SHAPES, Operator, input_shape
 from ..rules import Condition, Rule, repeated, rule, shadowed
 from ..scalars import U32
 from ..soundness import SOUND_TENSORS, live_handles
-from .joining import Side, tensors_on
 from .moves import copying
 from .reshaping import in_output_shape
 

@@ -9,11 +9,12 @@ import numpy as np
 from ..arithmetic import Arithmetic, Estimate, are_whole
 from ..case import INPUT, OUTPUT, Case, Params
 from ..checks import axis_in_range, counts, dtype_in, rank_is, same_dtype
-from ..dtypes import QUANTIZED, SIGNED32, SIGNED64, USUAL_DTYPES, Array, DType
+from ..dtypes import SIGNED32, SIGNED64, USUAL_DTYPES, Array, DType
 from ..operator import Operator
 from ..rules import Condition, rule, undefined, when
 from ..scalars import I32, I32_MAX, I32_MIN, U32, u32
-from ..tensor import Shape, Tensor
+from ..tensor import Shape
+from .decoding import offset_magnitude
 
 REDUCE_DTYPES = USUAL_DTYPES | {SIGNED32}
 ARG_DTYPES = USUAL_DTYPES | {SIGNED32, SIGNED64}
@@ -79,11 +80,6 @@ def axes_distinct(case: Case) -> str | None:
     """No axis is listed twice."""
     axes = listed_axes(case)
     return None if len(set(axes)) == len(axes) else f"the axes {list(axes)} hold a repeat"
-
-
-def offset_magnitude(tensor: Tensor) -> float:
-    """The real size of the zero point, which kernels that work on stored values take off at the end."""
-    return abs(tensor.offset) * tensor.scales[0] if tensor.dtype in QUANTIZED else 0.0
 
 
 def reduce(case: Case, num: Arithmetic, operation: Reduction) -> Estimate:
@@ -222,7 +218,7 @@ ARG_MIN_MAX = Operator(
         # Arm NN never checks the output's rank, so it may have further sizes.
         when(lambda case: len(case.inputs[0].shape) == 1, scalar_output, otherwise=[outer_sizes, inner_sizes]),
     ],
-    well_formed=[output_type_matches],
+    well_formed=output_type_matches,
     runnable={"output_type": (SIGNED32, SIGNED64)},
     shapes=arg_shapes,
     kernel=arg_min_max,

@@ -13,7 +13,7 @@ from ..operator import Kernel, Operator
 from ..rules import Condition, rule
 from ..scalars import U32
 from ..tensor import Layout, Shape
-from .reduction import offset_magnitude
+from .decoding import offset_magnitude
 
 # The relative error of a source coordinate: four float32 roundings, whatever the tensors' type.
 COORDINATE_ERROR = 4 * 2.0**-24
@@ -167,7 +167,7 @@ RESIZE_FEATURES: dict[str, Condition] = {
 }
 
 
-def _resizing(name: str, params: type[Params], kernel: Kernel) -> Operator:
+def resizing(name: str, params: type[Params], kernel: Kernel) -> Operator:
     return Operator(
         name,
         params=params,
@@ -181,12 +181,12 @@ def _resizing(name: str, params: type[Params], kernel: Kernel) -> Operator:
             same_batch,
             same_channels,
         ],
-        well_formed=[one_mode],
+        well_formed=one_mode,
         shapes=resized_shapes,
         kernel=kernel,
         features=RESIZE_FEATURES,
     )
 
 
-RESIZE = _resizing("Resize", ResizeParams, resize)
-RESIZE_BILINEAR = _resizing("ResizeBilinear", ResizeBilinearParams, bilinear)
+RESIZE = resizing("Resize", ResizeParams, resize)
+RESIZE_BILINEAR = resizing("ResizeBilinear", ResizeBilinearParams, bilinear)

@@ -22,7 +22,7 @@ from .weights import (
     per_axis_quantization,
     weight_dtype,
 )
-from .windows import Window, gathered, transposed_table, window_features, windows_of
+from .windows import Window, gathered, height_and_width, transposed_table, window_features, windows_of
 
 
 class TransposeConv2dParams(Params, frozen=True):
@@ -48,14 +48,14 @@ def transposed_layer(case: Case, windows: tuple[Window, Window], weight_layout: 
     rows, cols = windows
     channels = layout.axes(case.inputs[0]).c
 
-    def contract(x: Array, filters: Array) -> Array:
+    def dot(x: Array, filters: Array) -> Array:
         products = layout.to_nhwc(x).reshape(-1, channels) @ filters.transpose(3, 1, 2, 0).reshape(channels, -1)
         products = products.reshape(len(x), -1, len(filters))
         sums = gathered(products, transposed_table(rows, cols), lambda terms: np.add.reduce(terms, axis=2))
         return layout.from_nhwc(sums.reshape(len(x), rows.transposed_size, cols.transposed_size, -1))
 
     overlaps = -(-rows.taps // rows.stride) * -(-cols.taps // cols.stride)
-    return Layer(weight_layout.to_nhwc, contract, overlaps * channels, layout.channel_axis - 4)
+    return Layer(weight_layout.to_nhwc, dot, overlaps * channels, layout.channel_axis - 4)
 
 
 @rule("output_shape.fits")
@@ -74,7 +74,7 @@ def transpose_conv2d_windows(case: Case) -> tuple[Window, Window]:
     rows, cols = windows_of(case, kernel.h, kernel.w)
     if not p.output_shape_enabled:
         return rows, cols
-    height, width = p.output_shape[1:3] if p.data_layout is Layout.NHWC else p.output_shape[2:]
+    height, width = height_and_width(p.data_layout, p.output_shape)
     return (
         rows._replace(after=rows.after + rows.transposed_size - height),
         cols._replace(after=cols.after + cols.transposed_size - width),

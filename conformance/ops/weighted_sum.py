@@ -9,6 +9,7 @@ from msgspec import Struct
 from ..arithmetic import Arithmetic, Estimate, are_whole
 from ..case import Case
 from ..dtypes import QUANTIZED, QUANTIZED_8, Array
+from ..operator import Kernel
 from ..requantization import Accumulators
 from .weights import bias_scale_is_product
 
@@ -19,14 +20,14 @@ class Layer(Struct, gc=False):
     # Rearranges the weight, so that its first axis is the output's channel.
     filters: Callable[[Array], Array]
     # The sums of products of an input and such filters, in the output's shape. Padding is zero.
-    contract: Callable[[Array, Array], Array]
+    dot: Callable[[Array, Array], Array]
     terms: int  # The most products in one sum.
     channel_axis: int  # The output's, counted from the end.
     scales_follow_channels: bool = True  # False if the weight's scale varies within a sum.
 
     def magnitude(self, x: Array, filters: Array) -> Array:
         """At least the sum of the products' magnitudes. Float32 is twice as fast, and its error is added on."""
-        sums = self.contract(np.abs(x, dtype=np.float32), np.abs(filters, dtype=np.float32))
+        sums = self.dot(np.abs(x, dtype=np.float32), np.abs(filters, dtype=np.float32))
         return sums * np.float64(1 + (self.terms + 2) * 2.0**-23)
 
     def per_channel(self, values: Array) -> Array:
@@ -43,7 +44,7 @@ def weighted_sum(case: Case, num: Arithmetic, layer: Layer) -> tuple[Estimate, A
     # In float64 these sums are exact, whatever the precision of this evaluation.
     levels, filters = x.stored - np.float64(x.offset), layer.filters(weight.stored - np.float64(weight.offset))
     unit = layer.per_channel(np.array(weight.scales) * x.scales[0])
-    sums = layer.contract(levels, filters)
+    sums = layer.dot(levels, filters)
 
     def error() -> Array:
         """That of an implementation that decodes its operands and adds them in float32."""
@@ -63,7 +64,7 @@ def held_to_declaration(estimate: Estimate, accumulators: Accumulators | None, n
     return estimate
 
 
-def kernel_of(layer_of: Callable[[Case], Layer]) -> Callable[[Case, Arithmetic], list[Estimate]]:
+def kernel_of(layer_of: Callable[[Case], Layer]) -> Kernel:
     return lambda case, num: [held_to_declaration(*weighted_sum(case, num, layer_of(case)), num)]
 
 
@@ -78,7 +79,7 @@ def _real_sum(case: Case, num: Arithmetic, layer: Layer, bias: Array | float) ->
         magnitude = layer.magnitude(x, filters) + abs(bias)
         return num.sum_error(magnitude, layer.terms + 1, whole=lambda: are_whole(*case.operands))
 
-    return Estimate(layer.contract(x, filters) + bias, error, nan_ok=meets_padding)
+    return Estimate(layer.dot(x, filters) + bias, error, nan_ok=meets_padding)
 
 
 def _set_aside_non_finite(layer: Layer, x: Array, filters: Array) -> tuple[Array, Array, Callable[[], Array]]:
@@ -89,7 +90,7 @@ def _set_aside_non_finite(layer: Layer, x: Array, filters: Array) -> tuple[Array
     """
     special = ~np.isfinite(filters)
     finite = np.nan_to_num(filters, posinf=1, neginf=-1)
-    met = layer.contract(np.ones_like(x), special.astype(x.dtype))
-    signs = layer.contract(np.sign(x), finite * special)
+    met = layer.dot(np.ones_like(x), special.astype(x.dtype))
+    signs = layer.dot(np.sign(x), finite * special)
     added = np.where(met == 0, 0, np.where(abs(signs) == met, signs * np.inf, np.nan))
     return finite, added, lambda: met < layer.per_channel(special.reshape(len(special), -1).sum(axis=1))

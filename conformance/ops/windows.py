@@ -9,6 +9,7 @@ import numpy as np
 from ..case import Case
 from ..dtypes import Array
 from ..rules import Condition
+from ..tensor import Layout, Shape
 
 # The elements gathered at a time: enough for an efficient matrix product, and few enough to stay in the cache.
 CHUNK = 2**19
@@ -47,6 +48,10 @@ def windows_of(case: Case, height: int, width: int, dilation_y: int = 1, dilatio
         Window(image.h, height, p.stride_y, p.pad_top, p.pad_bottom, dilation_y),
         Window(image.w, width, p.stride_x, p.pad_left, p.pad_right, dilation_x),
     )
+
+
+def height_and_width(layout: Layout, shape: Shape) -> Shape:
+    return shape[1:3] if layout is Layout.NHWC else shape[2:]
 
 
 def window_params(rows: Window, cols: Window) -> dict[str, Any]:

@@ -12,11 +12,11 @@ from ...conformance.dtypes import FLOAT_INFO, FLOATS, INTEGER_RANGE, QUANTIZED, 
 from ...conformance.operator import Operator
 from ...conformance.ops.binary import ADDITION, DIVISION, MAXIMUM, MINIMUM, MULTIPLICATION, PRELU, SUBTRACTION
 from ...conformance.scalars import I32_MAX
-from ...conformance.tensor import Shape, Tensor
+from ...conformance.tensor import Shape
 from ..data import fill, holding, ties
 from ..opstrategy import OpStrategy
 from ..picker import Picker
-from ..tensors import alike, output_for, output_like, tensor
+from ..tensors import inputs_alike, output_for, output_like, tensor
 
 # The output's scale over the first input's. At the ends, a fixed-point kernel's shifts and narrow sums overflow.
 OUTPUT_RATIOS = (1, 2**-8, 2**-9, 2**-10, 2**-13, 2**8)
@@ -40,12 +40,6 @@ def broadcast_pair(pick: Picker) -> tuple[Shape, Shape]:
     return shape_of("input0"), shape_of("input1")
 
 
-def alike_inputs(pick: Picker, dtype: DType) -> list[Tensor]:
-    first, second = broadcast_pair(pick)
-    a = tensor(pick, "input0", dtype, first)
-    return [a, alike(pick, "input1", a, second)]
-
-
 def _case_of(op: Operator, pick: Picker, dtype: DType, first: Shape, second: Shape) -> Case:
     inputs = [tensor(pick, "input0", dtype, first), tensor(pick, "input1", dtype, second)]
     if dtype not in QUANTIZED or not pick.chance("output0.relative", 3):
@@ -59,7 +53,7 @@ def arithmetic(op: Operator, pick: Picker, dtype: DType) -> Case:
 
 
 def extreme(op: Operator, pick: Picker, dtype: DType) -> Case:
-    inputs = alike_inputs(pick, dtype)
+    inputs = inputs_alike(pick, dtype, broadcast_pair(pick))
     return op.case(inputs, [output_like(pick, inputs[0])])
 
 

@@ -13,13 +13,13 @@ from ...conformance.ops.comparison import COMPARISON, EQUAL, GREATER, LOGICAL_BI
 from ...conformance.tensor import Tensor
 from ..opstrategy import OpStrategy
 from ..picker import Picker
-from ..tensors import output_for
-from .binary import alike_inputs, close_pairs
+from ..tensors import inputs_alike, output_for
+from .binary import broadcast_pair, close_pairs
 
 
 def relation(op: Operator, pick: Picker, dtype: DType) -> Case:
     params = op.params(**{name: pick.mode(name, values) for name, values in op.modes.items()})
-    return op.case(alike_inputs(pick, dtype), [output_for(pick, BOOLEAN)], params)
+    return op.case(inputs_alike(pick, dtype, broadcast_pair(pick)), [output_for(pick, BOOLEAN)], params)
 
 
 def truth_values(case: Case, rng: Generator, pattern: str) -> Case:

@@ -52,7 +52,7 @@ from ...conformance.tensor import Layout, Tensor
 from ..data import fill, holding
 from ..opstrategy import OpStrategy
 from ..picker import CHANNELS, SMALL_SIZES, Picker
-from ..tensors import bias_for, conventional, output_for, per_axis_tensor, tensor, weights_for
+from ..tensors import bias_for, conventional, output_for, per_axis_tensor, tensor, weights_for, with_size
 from ..windows import DEEP, SPATIAL, WIDE, Profile, image, sized, sliding, transposed
 
 MANY_FILTERS = Profile(filters=CHANNELS[7:])
@@ -240,7 +240,7 @@ def depthwise_edits(case: Case) -> Iterator[tuple[str, Case]]:
     weight, y, axis = case.constants["weight"], case.outputs[0], case.params.data_layout.channel_axis
     wrapping = WEIGHT.put(case, weight.shaped((2**16, 2**16 + 1, *weight.shape[2:])))
     for channels in (2**16, 2**16 + 1):
-        shape = (*y.shape[:axis], channels, *y.shape[axis + 1 :])
+        shape = with_size(y.shape, axis, channels)
         yield f"weight.shape wraps to 65536 channels, output0 has {channels}", OUTPUT.put(wrapping, y.shaped(shape))
 
 

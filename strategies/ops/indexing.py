@@ -25,8 +25,8 @@ from ...conformance.tensor import Shape, Tensor
 from ..data import PATTERNS, holding
 from ..opstrategy import OpStrategy
 from ..picker import CHANNELS, MAX_ELEMENTS, SMALL_SIZES, Picker
-from ..tensors import alike, output_like, tensor
-from .joining import with_size, wrapped_origins
+from ..tensors import alike, output_like, tensor, with_size
+from .joining import wrapped_origins
 
 MARGINS = (0, 0, 0, 0, 1, 1, 1, 2, 3, 9)
 # Some that 16-bit floats must round: 257 is a tie for BFloat16, and 2049 for Float16.

@@ -14,7 +14,7 @@ from ...conformance.scalars import u32
 from ...conformance.tensor import MAX_RANK, Shape, Tensor
 from ..opstrategy import OpStrategy
 from ..picker import CHANNELS, MAX_ELEMENTS, SMALL_SIZES, Picker
-from ..tensors import alike, output_like, tensor
+from ..tensors import inputs_alike, output_like, tensor, with_size
 
 PART_COUNTS = (1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 9)
 
@@ -28,10 +28,6 @@ class Views(NamedTuple):
 def part_count(pick: Picker, shape: Shape) -> int:
     """Many parts only if they are small."""
     return min(pick.integer("parts", 1, PART_COUNTS[-1], PART_COUNTS), max(2, 2 * MAX_ELEMENTS // prod(shape)))
-
-
-def with_size(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def tiling(pick: Picker) -> tuple[int, Views]:
@@ -60,11 +56,6 @@ def free_views(pick: Picker) -> Views:
         origins.append(tuple(pick.integer(f"view{index}.origin{axis}", 0, cuts[axis]) for axis in axes))
         shapes.append(tuple(whole[axis] - cuts[axis] for axis in axes))
     return Views(whole, tuple(origins), tuple(shapes))
-
-
-def inputs_alike(pick: Picker, dtype: DType, shapes: tuple[Shape, ...]) -> list[Tensor]:
-    first = tensor(pick, "input0", dtype, shapes[0])
-    return [first, *(alike(pick, f"input{index}", first, shapes[index]) for index in range(1, len(shapes)))]
 
 
 def concat(pick: Picker, dtype: DType) -> Case:
@@ -118,10 +109,10 @@ def stack_edits(case: Case) -> Iterator[tuple[str, Case]]:
     yield "no inputs, and an empty output", STACK.infer(empty)
     for rank in (MAX_RANK - 1, MAX_RANK):
         shape = (*case.params.input_shape, *(1,) * rank)[:rank]
-        raised = structs.replace(case, inputs=tuple(x.shaped(shape) for x in case.inputs))
-        (y,) = STACK.infer(raised.with_params(input_shape=shape)).outputs
-        stacked = raised.with_params(input_shape=shape).with_outputs([y.shaped(y.shape[:MAX_RANK])])
-        yield f"inputs and input_shape of rank {rank}", stacked
+        inputs = tuple(x.shaped(shape) for x in case.inputs)
+        raised = structs.replace(case, inputs=inputs).with_params(input_shape=shape)
+        (y,) = STACK.infer(raised).outputs
+        yield f"inputs and input_shape of rank {rank}", raised.with_outputs([y.shaped(y.shape[:MAX_RANK])])
 
 
 FAMILY = [

@@ -67,8 +67,6 @@ INTERMEDIATE_SCALES = tuple(map(f32, (2**-11, 2**-12, 3.7e-4, 1e-3)))
 # The size of an ordinary 16-bit state, in real units. Larger ones only saturate the gates.
 STATE_REACH = 4
 
-Edits = Iterator[tuple[str, Case]]
-
 
 def variant(pick: Picker) -> dict[str, bool]:
     return {
@@ -99,7 +97,7 @@ def clip(pick: Picker, name: str) -> float:
     return pick.one_of(name, CLIPS, HALF_UNCLIPPED)
 
 
-def factors(pick: Picker, name: str) -> Callable[[int], float]:
+def scale_factors(pick: Picker, name: str) -> Callable[[int], float]:
     """One draw gives a factor for each tensor. At its simplest they are all 1."""
     stride = pick.integer(name, 0, len(FACTORS) - 1)
     return lambda index: FACTORS[index * stride % len(FACTORS)]
@@ -116,7 +114,7 @@ def lstm(pick: Picker, dtype: DType) -> Case:
     batch, inputs, units, outputs = sizes = draw_sizes(pick, params.projection_enabled)
     scale = 0.0 if dtype in FLOATS else pick.one_of("scale", INT16_SCALES)
     varied = dtype not in FLOATS and not conventional(pick)
-    factor = factors(pick, "spread") if varied else lambda _: 1
+    factor = scale_factors(pick, "spread") if varied else lambda _: 1
     narrow = dtype not in FLOATS and pick.chance("8_bit_constants", 4)
 
     def tensor(index: int, shape: Shape) -> Tensor:
@@ -151,7 +149,7 @@ def q_lstm(pick: Picker, dtype: DType) -> Case:
     y = int8("output", hidden.shape, HIDDEN_SCALES) if flags["projection_enabled"] else hidden
     h = y if conventional(pick) else int8("input1", y.shape, INT8_SCALES)
     c = Tensor((batch, units), QSYMM_S16, (pick.one_of("cell.scale", CELL_SCALES),), 0)
-    factor = factors(pick, "spread")
+    factor = scale_factors(pick, "spread")
     first = pick.one_of("intermediate_scale", INTERMEDIATE_SCALES) if flags["layer_norm_enabled"] else None
     intermediate = [f32(first * factor(index)) if first else GATE_INPUT_SCALE for index in range(len(GATES))]
     params = structs.replace(
@@ -217,7 +215,7 @@ OPTIONAL_PARTS = {
 }
 
 
-def lstm_edits(sizes_of: SizesOf, case: Case) -> Edits:
+def lstm_edits(sizes_of: SizesOf, case: Case) -> Iterator[tuple[str, Case]]:
     """Counts that match in another shape or modulo 2^32, and optional tensors of the right size out of place."""
     for slot in case.slots():
         tensor = slot.get(case)
@@ -251,7 +249,7 @@ def _resized(case: Case, sizes: Sizes) -> Case:
     return OPERATORS[case.op].infer(structs.replace(case, inputs=tensors, constants=constants))
 
 
-def _optional_parts(case: Case, sizes: Sizes) -> Edits:
+def _optional_parts(case: Case, sizes: Sizes) -> Iterator[tuple[str, Case]]:
     """Each optional part, on and off, with every subset of its tensors."""
     for param, names in OPTIONAL_PARTS.items():
         others = {name: tensor for name, tensor in case.constants.items() if name not in names}
@@ -270,14 +268,14 @@ def _fitting(case: Case, name: str, sizes: Sizes) -> Tensor:
     return like.shaped(constant_shape(name, sizes))
 
 
-def scratch_edits(case: Case) -> Edits:
+def scratch_edits(case: Case) -> Iterator[tuple[str, Case]]:
     yield from lstm_edits(lstm_sizes, case)
     batch, inputs, units, outputs = lstm_sizes(case)
     wide = _resized(case, (batch, inputs, units + 2**31, outputs))
     yield "scratch size wraps", wide.map(lambda tensor: tensor.shaped(tuple(map(u32, tensor.shape))))
 
 
-def hidden_state_edits(case: Case) -> Edits:
+def hidden_state_edits(case: Case) -> Iterator[tuple[str, Case]]:
     yield from lstm_edits(q_lstm_sizes, case)
     p: QLstmParams = case.params
     for factor, step in product((2, 0.5), (1, -1)):
@@ -287,7 +285,7 @@ def hidden_state_edits(case: Case) -> Edits:
         yield f"hidden scale times {factor}, and zero point {step:+}", other
 
 
-def fixed_quantization_edits(case: Case) -> Edits:
+def fixed_quantization_edits(case: Case) -> Iterator[tuple[str, Case]]:
     """The contract only wants each state to keep its quantization."""
     yield from lstm_edits(quantized_lstm_sizes, case)
     yield "8-bit offsets all 127", case.map(lambda t: structs.replace(t, offset=127) if t.dtype is QASYMM_U8 else t)

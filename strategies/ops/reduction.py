@@ -1,13 +1,14 @@
 """Mean, Reduce and ArgMinMax."""
 
 from math import prod
+from typing import get_args
 
 import numpy as np
 from numpy.random import Generator
 
 from ...conformance.case import INPUT, Case
 from ...conformance.dtypes import FLOATS, SIGNED32, SIGNED64, DType
-from ...conformance.ops.reduction import ARG_MIN_MAX, MEAN, REDUCE, ArgMinMaxParams, MeanParams, ReduceParams
+from ...conformance.ops.reduction import ARG_MIN_MAX, MEAN, REDUCE, ArgMinMaxParams, MeanParams, ReduceParams, Reduction
 from ...conformance.tensor import Shape, Tensor
 from ..data import fill
 from ..opstrategy import OpStrategy
@@ -45,7 +46,7 @@ def mean(pick: Picker, dtype: DType) -> Case:
 
 def reduce(pick: Picker, dtype: DType) -> Case:
     x, axes = reduced_input(pick, dtype)
-    operation = pick.mode("reduce_operation", ("Sum", "Max", "Mean", "Min"))
+    operation = pick.mode("reduce_operation", get_args(Reduction))
     params = ReduceParams(keep_dims=pick.flag("keep_dims"), v_axis=axes, reduce_operation=operation)
     # In its input's quantization a sum mostly saturates, so that is the rarer form.
     own_range = operation == "Sum" and not pick.chance("output0.like_input", 4)

@@ -12,8 +12,7 @@ from ...conformance.scalars import U32_MAX
 from ...conformance.tensor import Shape
 from ..opstrategy import OpStrategy
 from ..picker import CHANNELS, MAX_ELEMENTS, Picker
-from ..tensors import tensor
-from .joining import with_size
+from ..tensors import tensor, with_size
 
 
 def factorization(pick: Picker, count: int) -> Shape:

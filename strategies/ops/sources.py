@@ -29,7 +29,7 @@ def fill(pick: Picker, dtype: DType) -> Case:
     return FILL.case([Tensor.of((y.rank,), SIGNED32)], [y], FillParams(constant_value(pick, "value", y)))
 
 
-def fill_data(case: Case, _rng: Generator, _pattern: str) -> Case:
+def fill_data(case: Case, rng: Generator, pattern: str) -> Case:
     return INPUT.put(case, case.inputs[0].holding(case.outputs[0].shape))
 
 

@@ -5,13 +5,12 @@ from msgspec import structs
 
 from ....conformance.case import INPUT_1, Case
 from ....conformance.dtypes import INTEGER_RANGE, QUANTIZED, QUANTIZED_8, SIGNED32, Array
-from ....conformance.golden import estimate
-from ..fault import Run, fault
+from ..fault import Run, exact, fault, saturated
 
 
 def _steps(case: Case) -> Array:
     """The exact result in steps of the output."""
-    return estimate(case)[0].value / case.outputs[0].scales[0]
+    return exact(case) / case.outputs[0].scales[0]
 
 
 @fault("Addition")
@@ -30,9 +29,9 @@ def add_wraps_in_16_bits(case: Case, run: Run) -> list[Array]:
     if output.dtype not in QUANTIZED_8 or case.inputs[0].shape != case.inputs[1].shape:
         return [y]
     steps = _steps(case)
-    wrapped = np.clip((np.rint(steps) + 2**15) % 2**16 - 2**15 + output.offset, *INTEGER_RANGE[output.dtype])
+    wrapped = saturated((np.rint(steps) + 2**15) % 2**16 - 2**15, output)
     grouped = np.arange(y.size).reshape(y.shape) < y.size // 16 * 16
-    return [np.where(grouped & (abs(steps) >= 2**15), wrapped, y).astype(y.dtype)]
+    return [np.where(grouped & (abs(steps) >= 2**15), wrapped, y)]
 
 
 @fault("Division")
@@ -63,10 +62,8 @@ def broadcast_swaps_operands(case: Case, run: Run) -> list[Array]:
 @fault("Multiplication")
 def multiply_truncates(case: Case, run: Run) -> list[Array]:
     """A quantized product is shifted down without rounding, so it is never more than one step off."""
-    (y,), output = run(case), case.outputs[0]
-    if output.dtype not in QUANTIZED:
-        return [y]
-    return [np.clip(np.floor(_steps(case)) + output.offset, *INTEGER_RANGE[output.dtype]).astype(y.dtype)]
+    output = case.outputs[0]
+    return [saturated(np.floor(_steps(case)), output)] if output.dtype in QUANTIZED else run(case)
 
 
 @fault("Multiplication", "Maximum", "Minimum", "Equal", "Greater")

@@ -5,9 +5,8 @@ from msgspec import structs
 
 from ....conformance.arithmetic import scales_along
 from ....conformance.case import INPUT, Case
-from ....conformance.dtypes import BFLOAT16, FLOAT16, FLOAT_INFO, FLOATS, INTEGER_RANGE, STORAGE, Array
-from ....conformance.golden import estimate
-from ..fault import Run, fault
+from ....conformance.dtypes import BFLOAT16, FLOAT16, FLOAT_INFO, FLOATS, STORAGE, Array
+from ..fault import Run, exact, fault, saturated
 
 
 @fault("ConvertFp32ToBf16")
@@ -28,11 +27,10 @@ def float16_subnormals_lost(case: Case, run: Run) -> list[Array]:
 @fault("Quantize")
 def quantize_adds_half(case: Case, run: Run) -> list[Array]:
     """A float is rounded by adding 0.5 and truncating, which is wrong below zero."""
-    (y,), output = run(case), case.outputs[0]
+    output = case.outputs[0]
     if case.inputs[0].dtype not in FLOATS:
-        return [y]
-    levels = np.trunc(np.nan_to_num(estimate(case)[0].value / scales_along(output)) + 0.5)
-    return [np.clip(levels + output.offset, *INTEGER_RANGE[output.dtype]).astype(y.dtype)]
+        return run(case)
+    return [saturated(np.trunc(np.nan_to_num(exact(case) / scales_along(output)) + 0.5), output)]
 
 
 @fault("Quantize")

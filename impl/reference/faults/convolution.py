@@ -3,12 +3,9 @@
 import numpy as np
 from msgspec import structs
 
-from ....conformance import golden
-from ....conformance.arithmetic import Estimate
-from ....conformance.bounds import nearest
 from ....conformance.case import BIAS, INPUT, WEIGHT, Case
 from ....conformance.dtypes import ASYMMETRIC, FLOAT16, FLOAT32, INTEGER_RANGE, QSYMM_S16, QUANTIZED_8, Array
-from ..fault import Run, fault
+from ..fault import Run, encoded, exact, fault
 
 
 @fault("Convolution2d")
@@ -45,7 +42,7 @@ def requantization_truncates(case: Case, run: Run) -> list[Array]:
     y = case.outputs[0]
     if y.dtype not in QUANTIZED_8:
         return run(case)
-    return [nearest(Estimate(golden.estimate(case)[0].value - 0.499 * y.scales[0]), y)]
+    return [encoded(exact(case) - 0.499 * y.scales[0], y)]
 
 
 @fault("Convolution2d", "TransposeConvolution2d")
@@ -109,7 +106,7 @@ def nnapi_result_wraps(case: Case, run: Run) -> list[Array]:
     if y.dtype not in ASYMMETRIC or case.params.activation != "None":
         return run(case)
     low, _ = INTEGER_RANGE[y.dtype]
-    levels = np.rint(golden.estimate(case)[0].value / y.scales[0]) + y.offset
+    levels = np.rint(exact(case) / y.scales[0]) + y.offset
     return [y.holding((levels - low) % 256 + low).array]
 
 
@@ -120,8 +117,8 @@ def fully_connected_sum_wraps(case: Case, run: Run) -> list[Array]:
     if x.dtype is not QSYMM_S16 or weight.dtype not in QUANTIZED_8:
         return run(case)
     unit = x.scales[0] * np.array(weight.scales)
-    value = golden.estimate(case)[0].value
-    return [nearest(Estimate(value - np.rint(value / unit / 2**32) * 2**32 * unit), case.outputs[0])]
+    value = exact(case)
+    return [encoded(value - np.rint(value / unit / 2**32) * 2**32 * unit, case.outputs[0])]
 
 
 @fault("FullyConnected")

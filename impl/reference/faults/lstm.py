@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import structs
 
 from ....conformance.case import INPUT, INPUT_2, Case, constant_slot
-from ....conformance.dtypes import Array
+from ....conformance.dtypes import QASYMM_U8, Array
 from ....conformance.ops.lstm import RELU, RELU6
 from ....conformance.ops.lstm_rules import (
     BIASES,
@@ -123,4 +123,4 @@ def quantized_lstm_weight_order(case: Case, run: Run) -> list[Array]:
 @fault("QuantizedLstm")
 def quantized_lstm_weight_offset(case: Case, run: Run) -> list[Array]:
     """The weights' offset is taken to be 128, like the data's."""
-    return run(case.map(lambda tensor: structs.replace(tensor, offset=128) if tensor.dtype == "QAsymmU8" else tensor))
+    return run(case.map(lambda tensor: structs.replace(tensor, offset=128) if tensor.dtype is QASYMM_U8 else tensor))

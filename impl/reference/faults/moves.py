@@ -6,8 +6,9 @@ from msgspec import structs
 from ....conformance.case import INPUT, INPUT_1, Case
 from ....conformance.dtypes import BFLOAT16, FLOAT32, FLOAT_INFO, FLOATS, QUANTIZED, SIGNED32, SIGNED64, Array
 from ....conformance.ops.indexing import is_set
+from ....conformance.ops.joining import origins
 from ....conformance.ops.reshaping import inverse
-from ....conformance.tensor import Tensor
+from ....conformance.tensor import Layout, Tensor
 from ..fault import Run, fault
 
 
@@ -24,11 +25,7 @@ def join_first_quantization(case: Case, run: Run) -> list[Array]:
 @fault("Concat")
 def concat_ignores_origins(case: Case, run: Run) -> list[Array]:
     """The inputs are joined in slot order, wherever their views lie."""
-    origins, axis, start = [], case.params.concat_axis, 0
-    for x in case.inputs:
-        origins.append(tuple(start if each == axis else 0 for each in range(x.rank)))
-        start += x.shape[axis]
-    return run(case.with_params(view_origins=tuple(origins)))
+    return run(case.with_params(view_origins=origins([x.shape for x in case.inputs], case.params.concat_axis)))
 
 
 @fault("Splitter", "Gather", "SpaceToDepth", "BatchToSpaceNd")
@@ -137,7 +134,7 @@ def batch_to_space_crop_sides(case: Case, run: Run) -> list[Array]:
 def depth_to_space_channel_order(case: Case, run: Run) -> list[Array]:
     """In NCHW the deep channels are read channel first, as a pixel shuffle does, and not block first."""
     x = case.inputs[0]
-    if case.params.data_layout == "NHWC":
+    if case.params.data_layout is Layout.NHWC:
         return run(case)
     shuffled = x.stored.reshape(x.shape[0], -1, case.params.block_size**2, *x.shape[2:]).swapaxes(1, 2)
     return run(INPUT.put(case, x.holding(shuffled)))

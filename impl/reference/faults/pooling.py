@@ -3,13 +3,10 @@
 import numpy as np
 from msgspec import structs
 
-from ....conformance import golden
-from ....conformance.arithmetic import Estimate
-from ....conformance.bounds import nearest
 from ....conformance.case import INPUT, Case
 from ....conformance.dtypes import ASYMMETRIC, FLOATS, QASYMM_U8, Array
 from ....conformance.ops.pooling import pool_count, pool_windows
-from ..fault import Run, fault
+from ..fault import Run, encoded, exact, fault
 
 
 def _counts_padding(case: Case) -> bool:
@@ -34,8 +31,8 @@ def pool_pads_with_stored_zero(case: Case, run: Run) -> list[Array]:
     x = case.inputs[0]
     if not _counts_padding(case) or x.dtype not in ASYMMETRIC:
         return run(case)
-    mean = golden.estimate(INPUT.put(case, structs.replace(x, offset=0)))[0].value
-    return [nearest(Estimate(mean - x.offset * x.scales[0]), case.outputs[0])]
+    mean = exact(INPUT.put(case, structs.replace(x, offset=0)))
+    return [encoded(mean - x.offset * x.scales[0], case.outputs[0])]
 
 
 @fault("Pooling2d")
@@ -53,7 +50,7 @@ def pool_sum_in_16_bits(case: Case, run: Run) -> list[Array]:
     x, p = case.inputs[0], case.params
     if p.pool_type != "Average" or x.dtype is not QASYMM_U8:
         return run(case)
-    mean = golden.estimate(case)[0].value
+    mean = exact(case)
     wrap = 2**16 * x.scales[0] / (p.pool_height * p.pool_width)
     lost = np.maximum((mean + x.offset * x.scales[0]) // wrap, 0) * wrap
-    return [nearest(Estimate(mean - lost), case.outputs[0])]
+    return [encoded(mean - lost, case.outputs[0])]

@@ -4,12 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ....conformance.arithmetic import Arithmetic, Estimate
-from ....conformance.bounds import nearest
+from ....conformance.arithmetic import Arithmetic
 from ....conformance.case import INPUT, Case
 from ....conformance.dtypes import INTEGER_RANGE, QUANTIZED, Array
 from ....conformance.golden import DEFAULT_ACCURACY
-from ..fault import Run, fault
+from ..fault import Run, encoded, fault
 
 
 @np.errstate(all="ignore")
@@ -18,7 +17,7 @@ def _in_float32(case: Case, run: Run, formula: Callable[[Array], Array], applies
     if not applies:
         return run(case)
     x = Arithmetic(np.float32, DEFAULT_ACCURACY, half=False).real(case.inputs[0])
-    return [nearest(Estimate(formula(x)), case.outputs[0])]
+    return [encoded(formula(x), case.outputs[0])]
 
 
 @fault("Activation")
