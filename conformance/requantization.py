@@ -28,7 +28,8 @@ def split(real: Array) -> tuple[Array, Array]:
 def rescale(sums: Array, real: Array, rounding: Rounding) -> Array:
     """`sums * real` in whole numbers, or NaN where the arithmetic overflows."""
     mantissa, exponent = split(real)
-    shifted, right = sums * np.exp2(np.maximum(exponent, 0)), np.maximum(-exponent, 0)
+    left = np.maximum(exponent, 0)
+    shifted, right = sums * np.exp2(left), left - exponent
     fits = (shifted >= I32_MIN) & (shifted <= I32_MAX) & (exponent <= MAX_EXPONENT)
     product = shifted.astype(np.int64) * mantissa
     if rounding == "single":  # Ties go up.

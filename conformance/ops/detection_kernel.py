@@ -52,10 +52,9 @@ def decode_boxes(case: Case, num: Arithmetic) -> tuple[Array, Array]:
 
 def _areas(corners: Array) -> tuple[Array, Array]:
     """Each pair's intersection, and the sum of its two areas."""
-    y0, x0, y1, x1 = corners.T
-    heights = np.minimum.outer(y1, y1) - np.maximum.outer(y0, y0)
-    widths = np.minimum.outer(x1, x1) - np.maximum.outer(x0, x0)
-    shared = np.maximum(heights, 0) * np.maximum(widths, 0)
+    starts, ends = np.ascontiguousarray(corners.T).reshape(2, 2, 1, -1)  # Each is [y and x, 1, boxes].
+    sides = np.maximum(np.minimum(ends.mT, ends) - np.maximum(starts.mT, starts), 0)
+    shared = sides[0] * sides[1]
     own = shared.diagonal()
     return shared, own[:, None] + own
 
@@ -84,11 +83,12 @@ def _suppress(order: Array, eligible: Answer, overlaps: Answer) -> Answer:
 
     A box is kept unless a kept one before it overlaps it. Each round settles at least the next box of every list.
     """
-    first, second = np.nonzero(overlaps.maybe)
-    before, after = order[:, first], order[:, second]
-    lists, pairs = np.nonzero((before <= after) & (first != second) & eligible.maybe[:, first])
+    first, second = overlaps.maybe.nonzero()
+    before, after = order.take(first, 1), order.take(second, 1)
+    lists, pairs = ((before <= after) & (first != second) & eligible.maybe.take(first, 1)).nonzero()
     certain = (before < after)[lists, pairs] & overlaps.surely[first, second][pairs]
-    source, target = lists * order.shape[1] + first[pairs], lists * order.shape[1] + second[pairs]
+    starts = lists * order.shape[1]
+    source, target = starts + first[pairs], starts + second[pairs]
     sure_source, sure_target = source[certain], target[certain]
     maybe, left = eligible.maybe.ravel(), -1
     while True:
@@ -124,7 +124,7 @@ def select(case: Case, order: Array, eligible: Answer, overlaps: Answer) -> Sele
         earliest, latest = _places(flat + starts, Answer(surely, maybe), starts)
         surely, maybe = surely & (latest < p.detections_per_class), maybe & (earliest < p.detections_per_class)
     earliest, latest = _places(flat, Answer(surely, maybe))
-    (chosen,) = np.nonzero(maybe & (earliest < p.max_detections))
+    (chosen,) = (maybe & (earliest < p.max_detections)).nonzero()
     least, most = (min(int(np.count_nonzero(kept)), p.max_detections) for kept in (surely, maybe))
     return Selection(chosen, earliest[chosen], latest[chosen], least, most)
 
@@ -144,7 +144,7 @@ class Detector:
         if self.p.use_regular_nms:
             classes = classes[:, None]
         else:
-            classes = np.argsort(-self.scores[boxes], 1, kind="stable")[:, : self.rows_each]
+            classes = (-self.scores[boxes]).argsort(1, kind="stable")[:, : self.rows_each]
         rows = np.empty((len(boxes), self.rows_each, 6), self.num.precision)
         rows[BOX], rows[CLASS], rows[SCORE] = self.corners[boxes, None], classes, self.scores[boxes[:, None], classes]
         return rows, boxes
@@ -157,7 +157,7 @@ class Detector:
 
     def values(self) -> list[Array]:
         """One right answer: the lower index wins a tie."""
-        order = np.argsort(-self.lists, None, kind="stable").argsort().reshape(self.lists.shape)
+        order = (-self.lists).argsort(None, kind="stable").argsort().reshape(self.lists.shape)
         eligible = self.lists >= self.p.nms_score_threshold
         found = select(
             self.case, order, Answer(eligible, eligible), overlapping(self.corners, self.p.nms_iou_threshold)

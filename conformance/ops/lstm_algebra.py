@@ -84,18 +84,18 @@ class Intervals(Values):
     def __init__(self, formats: Formats, num: Arithmetic) -> None:
         super().__init__(formats)
         self.num = num
+        self.limit = min(formats.overflow, num.largest) / 2
 
     def stored(self, values: Array, form: Format, roundings: int = 1) -> Array:
         size, num = abs(values), self.num
         error = size * (roundings * (form.relative + num.roundoff)) + roundings * (form.absolute + num.underflow)
-        ends = values + OUTWARD * error
         if form.top is None:
-            return self._without_overflow(ends, size)
-        return OUTWARD * np.maximum(OUTWARD * ends, -form.top)  # Saturated or not: the interval holds both.
+            return self._without_overflow(values + OUTWARD * error, size)
+        return OUTWARD * np.maximum(OUTWARD * values + error, -form.top)  # Saturated or not: the interval holds both.
 
     def _without_overflow(self, ends: Array, size: Array) -> Array:
-        limit = min(self.formats.overflow, self.num.largest) / 2
-        return ends if size.max() < limit else np.where(size.max(0) < limit, ends, np.nan)
+        fits = size < self.limit
+        return ends if np.count_nonzero(fits) == fits.size else np.where(fits.all(0), ends, np.nan)
 
     def activated(self, function: Callable[[Array], Array], values: Array) -> Array:
         result = function(values)
@@ -115,7 +115,8 @@ class Intervals(Values):
             middle, radius = (x[:1] + x[1:]) / 2, (x[1:] - x[:1]) / 2
             total, magnitude = middle @ weights + OUTWARD * (radius @ sizes), (abs(middle) + radius) @ sizes
         for addend in addends:
-            total, magnitude = total + addend, magnitude + np.maximum(-addend[:1], addend[-1:])
+            size = abs(addend) if len(addend) == 1 else np.maximum(-addend[:1], addend[1:])
+            total, magnitude = total + addend, magnitude + size
         terms = x.shape[-1] + len(addends)
         error = self.num.sum_error(magnitude, terms)
         if not form.running:

@@ -56,7 +56,7 @@ def decode(case: Case, num: Arithmetic, bias: Callable[[str], Array], recurrent_
     x, h, c = map(num.real, case.inputs)
 
     def stacked(names: dict[str, str]) -> Array:
-        return np.array([num.real(constants[names[g]]) if g in names else np.zeros_like(c[0]) for g in gates])
+        return np.array([num.real(constants[names[g]]) if g in names else np.zeros(c.shape[1], c.dtype) for g in gates])
 
     halves = [stacked(INPUT_WEIGHTS), stacked(RECURRENT_WEIGHTS)]
     return Operands(
@@ -102,7 +102,7 @@ def _advance(m: Values, given: Operands, settings: Settings) -> tuple[Array, Arr
         return hidden, cell
     if settings.hidden:
         scale, zero_point = settings.hidden
-        hidden = np.clip(m.rounded(hidden / scale), -128 - zero_point, 127 - zero_point) * scale
+        hidden = m.rounded(hidden / scale).clip(-128 - zero_point, 127 - zero_point) * scale
     addends = [] if given.projection_bias is None else [given.projection_bias]
     return _clip(m.affine(hidden, given.projection, addends, formats.projection), settings.projection_limit), cell
 

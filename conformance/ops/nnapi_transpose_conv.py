@@ -301,7 +301,7 @@ def nnapi_transpose_conv2d(case: Case, num: Arithmetic) -> list[Estimate]:
     clamp = ACTIVATION_RANGES[case.params.activation]
     # The product of the scales is always rounded to float32.
     accumulators = structs.replace(accumulators, units=accumulators.units[:1], clamp=clamp)
-    estimate = Estimate(np.clip(estimate.value, *clamp), estimate.error, clamp=clamp, free_for=accumulators.overflow)
+    estimate = Estimate(estimate.value.clip(*clamp), estimate.error, clamp=clamp, free_for=accumulators.overflow)
     return [held_to_declaration(estimate, accumulators, num)]
 
 

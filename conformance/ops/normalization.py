@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from ..arithmetic import Arithmetic, Estimate
 from ..case import INPUT, OUTPUT, Case, Params, constant_slot
@@ -87,7 +86,7 @@ def window_sums(values: Array, axis: int, radius: int) -> Array:
     radius = min(radius, size - 1)
     padded = np.zeros((size + 2 * radius, *values.shape[1:]), values.dtype)
     padded[radius : radius + size] = values
-    shifted = as_strided(padded, (2 * radius + 1, *values.shape), (padded.strides[0], *padded.strides))
+    shifted = np.ndarray((2 * radius + 1, *values.shape), values.dtype, padded, 0, (padded.strides[0], *padded.strides))
     return shifted.sum(0).swapaxes(0, axis)
 
 

@@ -56,7 +56,7 @@ class Scaling(NamedTuple):
         return (np.arange(self.target) + self.half_pixel_centers / 2) * source / target
 
     def indexes(self, positions: Array) -> Array:
-        return np.clip(np.floor(positions), 0, self.size - 1).astype(np.intp)
+        return np.minimum(np.maximum(np.floor(positions), 0), self.size - 1).astype(np.intp)
 
 
 def scalings(case: Case) -> tuple[Scaling, Scaling]:
@@ -95,14 +95,14 @@ class LinearTaps(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def linear_taps(scaling: Scaling) -> LinearTaps:
-    positions = np.clip(scaling.positions() - scaling.half_pixel_centers / 2, 0, scaling.size - 1)
+    positions = (scaling.positions() - scaling.half_pixel_centers / 2).clip(0, scaling.size - 1)
     drift = (positions + 1) * COORDINATE_ERROR
     # On a pixel both taps are that pixel, and halves keep an infinity from meeting a weight of 0.
     fraction = np.where(positions % 1 == 0, 0.5, positions % 1)
     return LinearTaps(
-        scaling.indexes(np.stack([positions, np.ceil(positions)])),
-        np.stack([1 - fraction, fraction]),
-        scaling.indexes(np.stack([positions - drift, positions + drift, positions + drift + 1])),
+        scaling.indexes(np.array([positions, np.ceil(positions)])),
+        np.array([1 - fraction, fraction]),
+        scaling.indexes(np.array([positions - drift, positions + drift, positions + drift + 1])),
         drift,
     )
 

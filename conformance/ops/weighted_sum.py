@@ -31,7 +31,8 @@ class Layer(Struct, gc=False):
         return sums * np.float64(1 + (self.terms + 2) * 2.0**-23)
 
     def per_channel(self, values: Array) -> Array:
-        return values.reshape(-1, *(1,) * (-1 - self.channel_axis))
+        """One value becomes a scalar, which NumPy computes with several times faster."""
+        return values[0] if len(values) == 1 else values.reshape(-1, *(1,) * (-1 - self.channel_axis))
 
 
 def weighted_sum(case: Case, num: Arithmetic, layer: Layer) -> tuple[Estimate, Accumulators | None]:
@@ -55,7 +56,8 @@ def weighted_sum(case: Case, num: Arithmetic, layer: Layer) -> tuple[Estimate, A
         return estimate, None
     if case.params.bias_enabled:
         sums = sums + layer.per_channel(case.constants["bias"].stored)
-    return estimate, Accumulators(sums, [unit.astype(np.float32).astype(np.float64), unit])
+    rounded = unit.astype(np.float32).astype(np.float64)
+    return estimate, Accumulators(sums, [rounded, unit] if np.count_nonzero(rounded != unit) else [unit])
 
 
 def held_to_declaration(estimate: Estimate, accumulators: Accumulators | None, num: Arithmetic) -> Estimate:

@@ -112,7 +112,7 @@ def _on_grid(case: Case, rng: Generator, pattern: str, low: float, high: float, 
     levels = low + (rng.random(x.shape) * 1.1 - 0.05) * (high - low)
     largest = float(FLOAT_INFO[x.dtype].max)
     values = (np.floor(levels) + 0.5 if pattern == "ties" else levels) * scale
-    return INPUT.put(case, x.holding(np.clip(values, -largest, largest)))
+    return INPUT.put(case, x.holding(values.clip(-largest, largest)))
 
 
 def quantize_data(case: Case, rng: Generator, pattern: str) -> Case:

@@ -1,7 +1,7 @@
 """Lstm, QLstm and QuantizedLstm."""
 
 from collections.abc import Callable, Iterator
-from itertools import combinations, product
+from itertools import accumulate, combinations, pairwise, product
 from math import sqrt
 
 import numpy as np
@@ -17,6 +17,7 @@ from ...conformance.dtypes import (
     QSYMM_S16,
     QUANTIZED_8,
     SIGNED32,
+    Array,
     DType,
 )
 from ...conformance.ops import OPERATORS
@@ -185,7 +186,12 @@ def quantized_lstm(pick: Picker, dtype: DType) -> Case:
 def lstm_data(case: Case, rng: Generator, pattern: str) -> Case:
     """The inputs follow the pattern. The constants are like a trained model's, or every gate would be saturated."""
     inputs = tuple(_state(tensor, rng, pattern) for tensor in case.inputs)
-    constants = {name: _trained(tensor, rng, pattern) for name, tensor in case.constants.items()}
+    edges = list(accumulate((tensor.size for tensor in case.constants.values()), initial=0))
+    units = rng.uniform(-1, 1, edges[-1])
+    if pattern in ("signs", "large"):
+        units = np.sign(units)
+    placed = zip(case.constants.items(), pairwise(edges), strict=True)
+    constants = {name: _trained(tensor, units[start:end]) for (name, tensor), (start, end) in placed}
     return structs.replace(case, inputs=inputs, constants=constants)
 
 
@@ -196,10 +202,8 @@ def _state(tensor: Tensor, rng: Generator, pattern: str) -> Tensor:
     return holding(tensor, values)
 
 
-def _trained(tensor: Tensor, rng: Generator, pattern: str) -> Tensor:
-    unit = rng.uniform(-1, 1, tensor.size)
-    if pattern in ("signs", "large"):
-        unit = np.sign(unit)
+def _trained(tensor: Tensor, unit: Array) -> Tensor:
+    """From values in [-1, 1]."""
     if tensor.dtype in QUANTIZED_8:
         low, high = INTEGER_RANGE[tensor.dtype]
         return tensor.holding(np.rint(unit * 127) + (low + high + 1) // 2)
