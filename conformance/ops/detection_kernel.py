@@ -6,7 +6,7 @@ answers, `surely` and `maybe`, and each output row may hold any candidate that c
 """
 
 import math
-from functools import cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from .decoding import decodes_exactly, offset_magnitude
 
 # A row of the result is a box's four corners, its class and its score.
 BOX, CLASS, SCORE = np.s_[..., :4], np.s_[..., 4], np.s_[..., 5]
+SCORES_OUTPUT = 2
 # How many overlapping pairs are looked at together, over all classes. It bounds the memory.
 MAX_PAIRS = 2**20
 
@@ -90,13 +91,13 @@ def _suppress(order: Array, eligible: Answer, overlaps: Answer) -> Answer:
     starts = lists * order.shape[1]
     source, target = starts + first[pairs], starts + second[pairs]
     sure_source, sure_target = source[certain], target[certain]
-    maybe, left = eligible.maybe.ravel(), -1
+    maybe, last_count = eligible.maybe.ravel(), -1
     while True:
         surely = eligible.surely.flatten()
         surely[target[maybe[source]]] = False
-        if left == (left := np.count_nonzero(maybe)):
+        if (count := np.count_nonzero(maybe)) == last_count:
             return Answer(surely, maybe)
-        maybe = eligible.maybe.flatten()
+        maybe, last_count = eligible.maybe.flatten(), count
         maybe[sure_target[surely[sure_source]]] = False
 
 
@@ -125,7 +126,7 @@ def select(case: Case, order: Array, eligible: Answer, overlaps: Answer) -> Sele
         surely, maybe = surely & (latest < p.detections_per_class), maybe & (earliest < p.detections_per_class)
     earliest, latest = _places(flat, Answer(surely, maybe))
     (chosen,) = (maybe & (earliest < p.max_detections)).nonzero()
-    least, most = (min(int(np.count_nonzero(kept)), p.max_detections) for kept in (surely, maybe))
+    least, most = (min(int(np.count_nonzero(each)), p.max_detections) for each in (surely, maybe))
     return Selection(chosen, earliest[chosen], latest[chosen], least, most)
 
 
@@ -178,6 +179,7 @@ class Detector:
         margin = 0 if exact or math.isinf(threshold) else size * 4 * self.num.roundoff
         return Answer(self.lists >= threshold + margin, self.lists >= threshold - margin)
 
+    @cached_property
     def spans(self) -> list[Span]:
         """The least and greatest right value of each element. Both are NaN where anything is right."""
         keys = -self._as_compared(self.lists)
@@ -207,15 +209,14 @@ def detect(case: Case, num: Arithmetic) -> list[Estimate]:
     detector = Detector(case, num)
     if np.isnan(detector.scores).any():  # They can't be sorted.
         return [Estimate.unjudged(y) for y in case.outputs]
-    spans = cache(detector.spans)
 
     def estimate(index: int, value: Array) -> Estimate:
         def span() -> Span:
-            low, high = spans()[index]
-            if index != 2 or case.inputs[1].dtype not in QUANTIZED:
+            low, high = detector.spans[index]
+            if index != SCORES_OUTPUT or case.inputs[1].dtype not in QUANTIZED:
                 return low, high
             return low - detector.score_error(low), high + detector.score_error(high)
 
-        return Estimate(value, span=span, free=lambda: np.isnan(spans()[index][0]))
+        return Estimate(value, span=span, free=lambda: np.isnan(detector.spans[index][0]))
 
     return [estimate(index, value) for index, value in enumerate(detector.values())]
