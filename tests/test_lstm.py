@@ -25,21 +25,21 @@ def levels(tensor):
     return tensor.stored.astype(float) - tensor.offset
 
 
-def integer_quantized_lstm(case):
+def integer_quantized_lstm(case, miss=0):
     x, c, h = map(levels, case.inputs)
 
     def gate(name, function):
         w, r, bias = (case.constants[names[name]] for names in (INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES))
         total = np.hstack([x, h]) @ np.hstack([levels(r), levels(w)]).T + levels(bias)
-        return sat(32768 * function(sat(total * w.scales[0] * 32) / 4096))
+        return sat(32768 * function(sat(total * w.scales[0] * 32) / 4096) + miss)
 
     i, f, g, o = map(gate, GATES, (sigmoid, sigmoid, np.tanh, sigmoid))
     c = sat(rounded(rounded(i * g / 32768) / 16) + rounded(f * c / 32768))
-    t = sat(32768 * np.tanh(sat(2 * c) / 4096))
+    t = sat(32768 * np.tanh(sat(2 * c) / 4096) + miss)
     return [c, np.clip(rounded(rounded(o * t / 32768) / 256), -128, 127) + 128]
 
 
-def integer_q_lstm(case):
+def integer_q_lstm(case, miss=0):
     p, k = case.params, case.constants
     x, h, c = map(levels, case.inputs)
     x_scale, h_scale, c_scale = (tensor.scales[0] for tensor in case.inputs)
@@ -55,14 +55,14 @@ def integer_q_lstm(case):
             deviation = np.sqrt(np.maximum(np.floor(z.var(1, keepdims=True)), 1))
             z = rounded((1024 * z - np.trunc(1024 * z.mean(1, keepdims=True))) / deviation)
             z = sat(rounded((z * levels(norm) + bias) / 1024) * norm.scales[0] * 4096)
-        return sat(32768 * function(z / 4096))
+        return sat(32768 * function(z / 4096) + miss)
 
     f = gate("forget", sigmoid, c)
     i = 32767 - f if p.cifg_enabled else gate("input", sigmoid, c)
     c = sat(rounded(f * c / 32768) + rounded(i * gate("cell", np.tanh, c) / 2**30 / c_scale))
     if p.cell_clip:
         c = np.clip(c, -(limit := np.floor(p.cell_clip / c_scale)), limit)
-    hidden = gate("output", sigmoid, c) * sat(32768 * np.tanh(c * c_scale)) / 2**30
+    hidden = gate("output", sigmoid, c) * sat(32768 * np.tanh(c * c_scale) + miss) / 2**30
     y = np.clip(rounded(hidden / p.hidden_state_scale) + p.hidden_state_zero_point, -128, 127)
     if weights := k.get("projection_weights"):
         total = (y - p.hidden_state_zero_point) @ levels(weights).T
@@ -130,6 +130,14 @@ KERNELS = {"Lstm": scratch_lstm, "QLstm": integer_q_lstm, "QuantizedLstm": integ
 def test_bounds_hold_16_bit_intermediates(op):
     for each in siblings(op, 400):
         assert judged(each.case, each.allowed, KERNELS[op](each.case)).mismatch is None, (each.pattern, each.case)
+
+
+@pytest.mark.parametrize("op", ["QLstm", "QuantizedLstm"])
+@np.errstate(all="ignore")
+def test_bounds_hold_a_sigmoid_and_tanh_as_far_off_as_gemmlowps(op):
+    for each in siblings(op, 150):
+        for miss in (-11.55, 11.55):  # Rounding takes it to 12.05 steps.
+            assert judged(each.case, each.allowed, KERNELS[op](each.case, miss)).mismatch is None, (miss, each.case)
 
 
 def test_quantized_lstm_gives_arm_nns_known_answer():
