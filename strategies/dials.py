@@ -17,7 +17,8 @@ from ..conformance.contracts import ill_formed
 from ..conformance.dtypes import Array
 from ..conformance.ops import OPERATORS
 from ..conformance.ops.joining import origins, split_axes
-from ..conformance.tensor import Shape, Tensor
+from ..conformance.ops.windows import plane_axes
+from ..conformance.tensor import Layout, Shape, Tensor
 from .picker import Choice, simpler_values
 from .tensors import with_size
 
@@ -30,6 +31,7 @@ INTEGER_PARAMS = {
 # Their sizes recur in many tensors, and are told apart by value.
 SIZED_BY_VALUE = ("Lstm", "QLstm", "QuantizedLstm", "DetectionPostProcess", "Gather")
 DEPTHWISE = "DepthwiseConvolution2d"
+FIXED_WEIGHT_LAYOUTS = {DEPTHWISE: Layout.NCHW, "NnapiTransposeConv2d": Layout.NHWC}
 
 
 class Dial(NamedTuple):
@@ -42,8 +44,10 @@ class Dial(NamedTuple):
 
 def dials(case: Case) -> list[Dial]:
     """Of a well-formed case. Those that make it cheap to run come first."""
-    params = [Dial(name, case.params[name], low) for name, low in INTEGER_PARAMS.items() if name in case.params]
-    return [*sorted(_sizes(case), key=lambda dial: -dial.value), *params]
+    p = case.params
+    params = [Dial(name, p[name], low) for name, low in INTEGER_PARAMS.items() if p.get(name) is not None]
+    sizes = [dial for dial in _sizes(case) if dial.value]  # An empty batch has no data to repeat.
+    return [*sorted(sizes, key=lambda dial: -dial.value), *params]
 
 
 def _sizes(case: Case) -> Iterator[Dial]:
@@ -65,6 +69,10 @@ def _sizes(case: Case) -> Iterator[Dial]:
         yield from _weight_sizes(case, weight)
 
 
+def _weight_layout(case: Case) -> Layout:
+    return FIXED_WEIGHT_LAYOUTS.get(case.op) or case.params.data_layout
+
+
 def _tied_to_input(case: Case) -> dict[int, list[tuple[Slot, int]]]:
     if case.op == "FullyConnected":
         return {1: [(WEIGHT, int(case.params.transpose_weight_matrix))]}
@@ -72,7 +80,7 @@ def _tied_to_input(case: Case) -> dict[int, list[tuple[Slot, int]]]:
         return {}
     channels = case.params.data_layout.channel_axis
     if "weight" in case.constants:
-        return {channels: [(WEIGHT, 1 if case.op == DEPTHWISE else channels)]}
+        return {channels: [(WEIGHT, _weight_layout(case).channel_axis)]}
     return {channels: [(constant_slot(name), 0) for name in case.constants]}
 
 
@@ -81,7 +89,7 @@ def _weight_sizes(case: Case, weight: Tensor) -> Iterator[Dial]:
         filters, shown, taps = 1 - case.params.transpose_weight_matrix, 1, ()
     else:
         filters, shown = 0, case.params.data_layout.channel_axis
-        taps = (2, 3) if case.op == DEPTHWISE or shown == 1 else (1, 2)
+        taps = plane_axes(_weight_layout(case))
     bias = [(BIAS, 0)] if "bias" in case.constants and case.op != DEPTHWISE else []
     yield Dial("filters", weight.shape[filters], 1, ((WEIGHT, filters), *bias), shown)
     yield from (Dial(f"axis {axis} of weight", weight.shape[axis], 1, ((WEIGHT, axis),)) for axis in taps)

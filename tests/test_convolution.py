@@ -12,6 +12,7 @@ from nnconform.conformance import OPERATORS, Accuracy, allowed, case_from, compu
 from nnconform.conformance.compare import compare
 from nnconform.conformance.contracts import ill_formed
 from nnconform.conformance.ops import windows
+from nnconform.strategies.dials import dials, turned
 from nnconform.strategies.sampling import Bases
 from nnconform.strategies.siblings import ROTATION, sibling
 
@@ -172,6 +173,14 @@ def test_nnapi_bias_tolerance_is_relative(off, verdict):
 def test_nnapi_json_spells_out_only_the_padding_form_in_use(form):
     written = json.loads(encode(nnapi(row([1]), row([0]), **form)))["params"]
     assert written == {"stride_x": 1, "stride_y": 1, "activation": "None", "data_layout": "NHWC", **form}
+
+
+def test_dials_know_that_an_nnapi_weight_keeps_its_layout():
+    x, y, weight = ({"shape": shape, "dtype": "Float32"} for shape in ([1, 5, 1, 1], [1, 1, 2, 3], [1, 2, 3, 5]))
+    params = {"padding_scheme": "Valid", "output_shape": y["shape"], "data_layout": "NCHW"}
+    case = case_of(NNAPI, x, y, params, weight=weight, bias={"shape": [1], "dtype": "Float32"})
+    weights = {turned(case, dial, 1).constants["weight"].shape for dial in dials(case) if dial.value > 1}
+    assert weights == {(1, 1, 3, 5), (1, 2, 1, 5), (1, 2, 3, 1)}
 
 
 def test_fully_connected_scales_may_vary_within_a_sum():

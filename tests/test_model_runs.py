@@ -175,12 +175,12 @@ def test_neighbours_and_smaller_cases_can_be_run(op):
     made = 0
     for index in range(int(os.environ.get("NNCONFORM_SAMPLES", "3"))):
         case = example(op, index)
-        if all(tensor.size for tensor in case.tensors) and op != "NnapiTransposeConv2d":
+        if all(tensor.size for tensor in case.tensors):
             near = [next(smaller(case, dial, ()), None) for dial in dials(case)]
             for each in filter(None, [*near, (neighbour(case, generator(1, op, index)) or [None])[-1]]):
                 assert not ill_formed(each) and each != case
                 made += bool(bounded(each, Accuracy()).allowed)
-    assert made or op in ("Constant", "NnapiTransposeConv2d")
+    assert made or op == "Constant"
 
 
 @pytest.mark.parametrize("op", [op for op in EXECUTED if "data_layout" in OPERATORS[op].fields and "Nnapi" not in op])

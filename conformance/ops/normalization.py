@@ -15,6 +15,7 @@ from ..rules import rule, shadowed
 from ..scalars import U32, f32
 from ..tensor import Image, Layout
 from .decoding import offset_magnitude
+from .windows import plane_axes
 
 STATISTICS = ("mean", "variance", "beta", "gamma")
 MEAN_SLOT, *OTHER_SLOTS = STATISTIC_SLOTS = tuple(map(constant_slot, STATISTICS))
@@ -67,10 +68,6 @@ def image(case: Case) -> Image:
     """A rank below 4 gets leading 1s."""
     x = case.inputs[0]
     return case.params.data_layout.axes(x.shaped((1,) * (4 - x.rank) + x.shape))
-
-
-def plane_axes(layout: Layout) -> tuple[int, int]:
-    return (1, 2) if layout is Layout.NHWC else (2, 3)
 
 
 def power_error(num: Arithmetic, base: Array, base_error: Array | float, exponent: float) -> Array:

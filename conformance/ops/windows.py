@@ -50,6 +50,10 @@ def windows_of(case: Case, height: int, width: int, dilation_y: int = 1, dilatio
     )
 
 
+def plane_axes(layout: Layout) -> tuple[int, int]:
+    return (1, 2) if layout is Layout.NHWC else (2, 3)
+
+
 def height_and_width(layout: Layout, shape: Shape) -> Shape:
     return shape[1:3] if layout is Layout.NHWC else shape[2:]
 

@@ -7,8 +7,8 @@ import numpy as np
 from ...conformance.arithmetic import Accuracy, Arithmetic
 from ...conformance.case import Case
 from ...conformance.dtypes import QUANTIZED
-from ...conformance.ops.normalization import plane_axes
 from ...conformance.ops.reduction import reduced_axes
+from ...conformance.ops.windows import plane_axes
 from ...conformance.scalars import f32
 from ...conformance.tensor import Tensor
 from .. import Unsupported

@@ -17,8 +17,8 @@ from ...conformance.ops.normalization import (
     InstanceNormalizationParams,
     L2NormalizationParams,
     NormalizationParams,
-    plane_axes,
 )
+from ...conformance.ops.windows import plane_axes
 from ...conformance.scalars import f32
 from ...conformance.tensor import Layout, Shape
 from ..data import fill, holding

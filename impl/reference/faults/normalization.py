@@ -4,7 +4,8 @@ import numpy as np
 
 from ....conformance.case import Case
 from ....conformance.dtypes import FLOAT32, Array
-from ....conformance.ops.normalization import plane_axes, window_sums
+from ....conformance.ops.normalization import window_sums
+from ....conformance.ops.windows import plane_axes
 from ....conformance.tensor import Layout
 from ..fault import Run, fault
 
