@@ -1,5 +1,7 @@
 """From a kernel's estimate to stored values: the one nearest to it, and the interval of all that are right."""
 
+import math
+
 import numpy as np
 from msgspec import Struct, structs
 
@@ -32,7 +34,7 @@ def nearest(estimate: Estimate, output: Tensor) -> Array:
             exact[0] = np.where(inapplicable, nearest(structs.replace(estimate, fixed_point=None), output), exact[0])
         return exact[0].astype(storage)
     if estimate.clamp:
-        value = np.clip(value, *estimate.clamp)
+        value = value.clip(*estimate.clamp)
     if output.dtype in QUANTIZED and not estimate.is_stored:
         low, high = INTEGER_RANGE[output.dtype]
         levels = round_half_away(value / scales_along(output, np.float32)) + output.offset
@@ -75,15 +77,15 @@ def _widened(estimate: Estimate, error: Array | float) -> tuple[Array, Array, Ar
     least, most = estimate.span() if estimate.span else (estimate.value, estimate.value)
     low, high = least - error, most + error
     free = None
-    if not np.isfinite(np.add.reduce(high - low, axis=None)):
+    if not math.isfinite(np.add.reduce(high - low, axis=None)):
         # The error of a value that isn't finite is no better, and must not spoil a span of the other right answers.
         counts = np.isfinite(estimate.value)
         low, high = np.where(counts & np.isfinite(least), low, least), np.where(counts & np.isfinite(most), high, most)
         free = ~np.isfinite(error) & counts
-    if estimate.free and np.any(named := estimate.free()):
+    if estimate.free and np.count_nonzero(named := estimate.free()):
         free = np.broadcast_to(named if free is None else free | named, low.shape)
     if estimate.clamp:
-        low, high = np.clip(low, *estimate.clamp), np.clip(high, *estimate.clamp)
+        low, high = low.clip(*estimate.clamp), high.clip(*estimate.clamp)
     return low, high, free
 
 
@@ -102,7 +104,7 @@ def _float_interval(estimate: Estimate, output: Tensor, num: Arithmetic) -> Allo
         nan_ok = np.isnan(value) | (estimate.nan_ok() if estimate.nan_ok else False)
     if free is not None:
         low, high, nan_ok = np.where(free, -np.inf, low), np.where(free, np.inf, high), free | nan_ok
-    return Allowed(low, high, np.clip(value, *estimate.clamp) if estimate.clamp else value, nan_ok)
+    return Allowed(low, high, value.clip(*estimate.clamp) if estimate.clamp else value, nan_ok)
 
 
 def _quantized_interval(estimate: Estimate, output: Tensor) -> Allowed:
@@ -115,11 +117,11 @@ def _quantized_interval(estimate: Estimate, output: Tensor) -> Allowed:
     # Decoding, dividing by the scale and adding the offset in float32 each move a result that is in range a little.
     reach = 0.5 + steps + (most - least) * 3 * TIE
     low, high = np.ceil(low / scale + (offset - reach)), np.floor(high / scale + (offset + reach))
-    floor, ceiling = least, most
+    floor, ceiling = float(least), float(most)
     if estimate.clamp:
         near = reach - steps
-        floor = np.clip(np.ceil(estimate.clamp[0] / scale + offset - near), least, most)
-        ceiling = np.clip(np.floor(estimate.clamp[1] / scale + offset + near), least, most)
+        floor = np.minimum(np.maximum(np.ceil(estimate.clamp[0] / scale + offset - near), least), most)
+        ceiling = np.minimum(np.maximum(np.floor(estimate.clamp[1] / scale + offset + near), least), most)
     low, high = np.minimum(np.maximum(low, floor), ceiling), np.minimum(np.maximum(high, floor), ceiling)
     ideal = np.minimum(np.maximum(estimate.value / scale + offset, floor), ceiling)
     if free is not None or estimate.span:

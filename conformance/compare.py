@@ -1,7 +1,6 @@
 """Judging an implementation's outputs against the allowed intervals."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
 from typing import Literal
 
 import numpy as np
@@ -51,7 +50,8 @@ def compare(declared: Sequence[Tensor], allowed: Sequence[Allowed], results: Seq
         if result.data is None:
             continue
         got = result.stored.astype(bounds.low.dtype)
-        bounds = reduce(partial(_met_by, got), bounds.alternatives, bounds)
+        for other in bounds.alternatives:
+            bounds = _met_by(got, bounds, other)
         right = _within(got, bounds)
         if np.count_nonzero(right) < right.size:
             return Comparison(_worst(index, tensor, bounds, got, ~right))
@@ -61,11 +61,16 @@ def compare(declared: Sequence[Tensor], allowed: Sequence[Allowed], results: Seq
         error, width = got - bounds.ideal, bounds.high - bounds.low.astype(np.float64, copy=False)
         if bounds.rounding_error is not None and (biased := _bias(index, tensor, bounds, got, error)):
             return Comparison(biased)
-        room = np.where(error > 0, bounds.high, bounds.low) - bounds.ideal
-        shares = (error / room)[width > 0]
-        verdict.share = max(verdict.share, min(float(np.fmax.reduce(shares, initial=0)), 1.0))
+        if np.count_nonzero(error):
+            verdict.share = max(verdict.share, _share(bounds, error, width))
         verdict.sharp = verdict.sharp or _is_sharp(tensor, bounds, width)
     return verdict
+
+
+def _share(bounds: Allowed, error: Array, width: Array) -> float:
+    """The largest error as a share of the room on its side. An element with one right answer has none."""
+    room = np.where(error > 0, bounds.high, bounds.low) - bounds.ideal
+    return min(float(np.fmax.reduce((error / room)[width > 0], initial=0)), 1.0)
 
 
 def _within(got: Array, bounds: Allowed) -> Array:

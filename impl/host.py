@@ -114,9 +114,9 @@ class Host:
 
     def _arrivals(self) -> Iterator[list[bytes]]:
         """The whole lines that have arrived so far."""
-        partial = bytearray()
-        while chunk := self.source.read(1 << 20):
-            whole, newline, rest = chunk.rpartition(b"\n")
+        partial, buffer = bytearray(), memoryview(bytearray(1 << 20))  # Each fresh one would be filled by glibc.
+        while count := self.source.readinto(buffer):
+            whole, newline, rest = bytes(buffer[:count]).rpartition(b"\n")
             if newline:
                 yield (bytes(partial) + whole).split(b"\n")
                 partial.clear()

@@ -1,5 +1,6 @@
 """Running units, in this process or on several cores."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -7,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from multiprocessing.connection import wait
 from typing import Any, NamedTuple
 
@@ -33,6 +35,19 @@ class Result(NamedTuple):
 Work = Callable[[Suite], tuple[Row, list[Finding]]]
 
 
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    """A batch's thousands of live objects would set off one collection after another, for a tenth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+        gc.collect(1)
+
+
+@_fewer_collections()
 def run_unit(unit: Unit, session: Session, settings: Settings, work: Work = lambda suite: suite.run()) -> Result:
     started = time.monotonic()
     suite = suites_for(settings)[unit.suite]

@@ -25,13 +25,9 @@ Pattern = Callable[[Generator, Tensor], Array]
 INTEGER_REACH = 30_000
 
 
-def _between(rng: Generator, count: int, low: float, high: float) -> Array:
-    return rng.random(count) * (high - low) + low
-
-
 def _levels(rng: Generator, count: int, low: int, high: int) -> Array:
     """Several times faster than `rng.integers` at these sizes."""
-    return np.floor(_between(rng, count, low, high + 1))
+    return np.floor(rng.uniform(low, high + 1, count))
 
 
 def _range(tensor: Tensor) -> tuple[int, int]:
@@ -40,13 +36,13 @@ def _range(tensor: Tensor) -> tuple[int, int]:
 
 def uniform(rng: Generator, tensor: Tensor) -> Array:
     if tensor.dtype in FLOATS:
-        return _between(rng, tensor.size, -4, 4)
+        return rng.uniform(-4, 4, tensor.size)
     return _levels(rng, tensor.size, *_range(tensor))
 
 
 def positive(rng: Generator, tensor: Tensor) -> Array:
     if tensor.dtype in FLOATS:
-        return _between(rng, tensor.size, 0.1, 4)
+        return rng.uniform(0.1, 4, tensor.size)
     return _levels(rng, tensor.size, tensor.offset + 1, _range(tensor)[1])
 
 
@@ -73,30 +69,30 @@ def sparse(rng: Generator, tensor: Tensor) -> Array:
 
 def wide(rng: Generator, tensor: Tensor) -> Array:
     """Magnitudes spread evenly on a log scale, out to the tails of sigmoid and exp."""
-    sign = _between(rng, tensor.size, -1, 1)
+    sign = rng.uniform(-1, 1, tensor.size)
     if tensor.dtype in FLOATS:
-        return np.copysign(np.exp2(_between(rng, tensor.size, -8, 7)), sign)
+        return np.copysign(np.exp2(rng.uniform(-8, 7, tensor.size)), sign)
     low, high = _range(tensor)
-    magnitudes = np.exp2(_between(rng, tensor.size, 0, (high - low).bit_length() - 1))
+    magnitudes = np.exp2(rng.uniform(0, (high - low).bit_length() - 1, tensor.size))
     return np.copysign(np.floor(magnitudes), sign) + tensor.offset
 
 
 def clustered(rng: Generator, tensor: Tensor) -> Array:
     """A large mean with a tiny variance."""
     if tensor.dtype in FLOATS:
-        return _between(rng, tensor.size, 100, 100 + max(0.25, 1000 * float(FLOAT_INFO[tensor.dtype].eps)))
+        return rng.uniform(100, 100 + max(0.25, 1000 * float(FLOAT_INFO[tensor.dtype].eps)), tensor.size)
     high = _range(tensor)[1]
     return _levels(rng, tensor.size, high - 3, high)
 
 
 def large(rng: Generator, tensor: Tensor) -> Array:
     """Floats across their whole range, integers that float32 can't hold, and quantized values at their limits."""
-    sign = _between(rng, tensor.size, -1, 1)
+    sign = rng.uniform(-1, 1, tensor.size)
     if tensor.dtype in QUANTIZED:
         return np.where(sign < 0, *_range(tensor))
     if tensor.dtype in FLOATS:
         top = float(FLOAT_INFO[tensor.dtype].maxexp) - 0.01
-        return np.copysign(np.exp2(_between(rng, tensor.size, 3, top if rng.random() < 0.4 else top / 5 + 4)), sign)
+        return np.copysign(np.exp2(rng.uniform(3, top if rng.random() < 0.4 else top / 5 + 4, tensor.size)), sign)
     # Close together, so that only their low bits tell them apart.
     centre = float(rng.choice([2**24 + 8, -(2**24) - 8, 2**30 - 9, -(2**30)]))
     return _levels(rng, tensor.size, -8, 8) + centre * (2**20 if tensor.dtype is SIGNED64 else 1)
@@ -106,7 +102,7 @@ def tiny(rng: Generator, tensor: Tensor) -> Array:
     """Subnormals and their neighbours."""
     if tensor.dtype not in FLOATS:
         return _levels(rng, tensor.size, tensor.offset - 1, tensor.offset + 1)
-    exponents = _between(rng, tensor.size, -9, 3 if tensor.dtype is FLOAT16 else 6)
+    exponents = rng.uniform(-9, 3 if tensor.dtype is FLOAT16 else 6, tensor.size)
     return uniform(rng, tensor) * np.exp2(exponents) * float(FLOAT_INFO[tensor.dtype].smallest_normal)
 
 
@@ -115,7 +111,7 @@ def non_finite(rng: Generator, tensor: Tensor) -> Array:
     values = uniform(rng, tensor)
     if tensor.dtype in FLOATS:
         count = 1 + tensor.size // 24
-        specials = np.nan if rng.random() < 0.5 else np.copysign(np.inf, _between(rng, count, -1, 1))
+        specials = np.nan if rng.random() < 0.5 else np.copysign(np.inf, rng.uniform(-1, 1, count))
         values[rng.integers(tensor.size, size=count)] = specials
     return values
 
