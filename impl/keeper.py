@@ -4,6 +4,8 @@ The process that starts an implementation's children, and kills them when the ru
 It waits on a socket whose other end the runner holds, so even `kill -9` of the runner reaches it as the end of input.
 For a Python adapter it imports what it safely can and then forks, which makes a restart take milliseconds.
 It imports nothing heavy for a program.
+
+Where forking won't do, this module is also the program that serves a Python adapter: it is then given no socket.
 """
 
 import contextlib
@@ -100,8 +102,8 @@ def _end(child: int, grace: float) -> int:
 
 
 if __name__ == "__main__":
-    if os.name != "posix":
-        sys.exit(serve(pickle.loads(bytes.fromhex(os.environ.pop("NNCONFORM_TARGET")))))
+    if len(sys.argv) == 1:
+        sys.exit(serve(pickle.load(sys.stdin.buffer)))
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A run may see thousands of crashes.

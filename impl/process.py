@@ -16,6 +16,8 @@ from . import keeper
 from .target import Target
 
 KEEPER = [sys.executable, "-P", "-m", keeper.__name__]
+# Forking spares a child its imports. Windows can't, and macOS's system libraries don't survive it.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 LOG_BYTES, LOG_LINES = 4096, 8
 # The end of a Python crash's traceback is our own frames. They would crowd out the adapter's, and its last words.
 _HOST_FRAMES = re.compile(r'^  File ".*host\.py", line \d+ in (?:_answer|_execute_many)$[\s\S]*', re.MULTILINE)
@@ -26,11 +28,17 @@ def _environment() -> dict[str, str]:
     return {"MALLOC_PERTURB_": "165", **os.environ}
 
 
+def _as_program(target: Target) -> tuple[list[str], bytes]:
+    """A command line that serves the target, and what it must be sent before it greets."""
+    return (command, b"") if (command := target.command) else (KEEPER, pickle.dumps(target))
+
+
 class Launcher:
     """Starts and ends one child at a time, through a keeper process."""
 
     def __init__(self, target: Target) -> None:
-        job = pickle.dumps(target.command or target)
+        is_forked = START_METHOD == "fork" and not target.command
+        job, self.preamble = (target, b"") if is_forked else _as_program(target)
         self._control, theirs = socket.socketpair()
         with theirs:
             self._keeper = subprocess.Popen(
@@ -43,7 +51,7 @@ class Launcher:
             )
         assert self._keeper.stdin
         with self._keeper.stdin as pipe:
-            pipe.write(job)
+            pipe.write(pickle.dumps(job))
 
     def start(self, pipes: list[int]) -> int:
         return self._order(keeper.START, pipes)
@@ -54,7 +62,10 @@ class Launcher:
     def _order(self, order: bytes, pipes: list[int]) -> int:
         reply = b""
         with contextlib.suppress(ConnectionError):
-            socket.send_fds(self._control, [order], pipes)
+            if pipes:
+                socket.send_fds(self._control, [order], pipes)
+            else:
+                self._control.sendall(order)
             reply = self._control.recv(8, socket.MSG_WAITALL)
         if not reply:
             raise UsageError("the process that supervises the implementation has died")
@@ -70,13 +81,14 @@ class WindowsLauncher:
     """Windows has no fork, and no process groups to kill."""
 
     def __init__(self, target: Target) -> None:
-        self._command = target.command or KEEPER
-        self._environment = _environment() | {"NNCONFORM_TARGET": pickle.dumps(target).hex()}
+        if not hasattr(os, "set_blocking"):
+            raise UsageError("on Windows, running an implementation needs Python 3.12 or later")
+        self._command, self.preamble = _as_program(target)
 
     def start(self, pipes: list[int]) -> int:
         stdin, stdout, stderr = pipes
         try:
-            self._child = subprocess.Popen(self._command, 0, None, stdin, stdout, stderr, env=self._environment)
+            self._child = subprocess.Popen(self._command, stdin=stdin, stdout=stdout, stderr=stderr, env=_environment())
         except OSError as error:
             raise UsageError(f"{self._command[0]}: {error.strerror}") from None
         return self._child.pid
@@ -110,7 +122,7 @@ class Child:
             for pipe in (stdin, stdout, stderr):
                 os.close(pipe)
         self._open = [self._stdout, self._stderr]
-        self._unsent = memoryview(b"")
+        self._unsent = memoryview(launcher.preamble)
         self._partial = bytearray()
         self._log = b""
         self.printed = 0  # Bytes on both outputs. The session resets it.

@@ -61,8 +61,11 @@ class Target(Struct, frozen=True):
             return None
         if self.options:
             raise UsageError("--option is for Python adapters. Put a program's arguments in its exec: command.")
+        lexer = shlex.shlex(self.spec.removeprefix("exec:"), posix=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        lexer.escape = lexer.escape.replace(os.sep, "")  # On Windows a backslash is part of a path.
         try:
-            words = shlex.split(self.spec.removeprefix("exec:"), posix=os.name == "posix")
+            words = list(lexer)
         except ValueError as error:
             raise UsageError(f"{self.spec}: {error}") from None
         if not words:
@@ -89,7 +92,8 @@ def _find(spec: str) -> Any:
     if ":" not in spec:
         names = BUNDLED if spec in BUNDLED else registered()
         if spec in names:
-            return _attribute(importlib.import_module(names[spec].partition(":")[0]), names[spec].partition(":")[2])
+            module, _, attribute = names[spec].partition(":")
+            return _attribute(importlib.import_module(module), attribute)
         if os.path.isfile(spec):
             raise UsageError(f"write {spec}:NAME for the adapter in a Python file, or exec:{spec} for a program")
         raise unknown("implementation", spec, names)

@@ -1,5 +1,6 @@
 """The `nnconform` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 
@@ -36,6 +37,8 @@ for command in (
 def main() -> None:
     # Each core has a worker of its own, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A finding may quote what the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(cli.main(standalone_mode=False))
     except click.ClickException as error:

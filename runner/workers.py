@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from ..conformance.errors import UsageError
+from ..impl import process
 from ..impl.session import Session
 from ..reports.results import Finding, Row
 from .settings import Settings, Unit
@@ -68,8 +69,7 @@ def run_here(units: Iterable[Unit], session: Session, settings: Settings) -> Ite
 
 def run_parallel(units: Iterable[Unit], settings: Settings, jobs: int) -> Iterator[Result]:
     """A unit is taken from `units` only when a worker is free for it."""
-    # Forking spares each worker its imports, and doesn't run the caller's script again.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context: Any = multiprocessing.get_context(process.START_METHOD)
     waiting, busy, workers = iter(units), [], []
 
     def assign(pipe: Any) -> None:

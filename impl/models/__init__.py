@@ -2,12 +2,12 @@
 
 import multiprocessing
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ...conformance.errors import UsageError
+from .. import process
 from .model import MALFORMED, MAX_BYTES, Layer, LeftOut, Model, Reading
 
 __all__ = ["Layer", "LeftOut", "Model", "is_model", "read_model"]
@@ -26,7 +26,7 @@ def read_model(path: str | Path, sizes: Mapping[str, int] | None = None) -> Mode
 
     A child process does the reading: the formats' native code isn't proof against a damaged file, and stays unloaded.
     """
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context: Any = multiprocessing.get_context(process.START_METHOD)
     ours, theirs = context.Pipe(duplex=False)
     child = context.Process(target=_answer, args=(theirs, Path(path), dict(sizes or {})), daemon=True)
     child.start()
