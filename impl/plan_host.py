@@ -11,7 +11,7 @@ import numpy as np
 from ..conformance.codec import encode
 from ..conformance.dtypes import BOOLEAN, STORAGE
 from ..conformance.planner.graph import Graph, byte_size
-from ..conformance.planner.messages import OK, Account, Call, Execute, Ran, Reply, Result, Shaped, Status
+from ..conformance.planner.messages import OK, OP_FAILED, Account, Call, Execute, Ran, Reply, Result, Shaped, Status
 from ..conformance.planner.scenario import Run, Scenario
 from .planning import Driver, Execution, Failed, Link
 
@@ -47,7 +47,7 @@ def account_of(adapter: Any, scenario: Scenario, link: Link) -> Account | dict[s
     except Failed as failure:
         return Account(failure.status)
     except Aborted:
-        return Account("OP_FAILED")
+        return Account(OP_FAILED)
 
 
 def _whole(scenario: Scenario, run_graph: Any) -> Account:
@@ -99,7 +99,7 @@ class Caller:
     def _execution(self, run: Run, burst: Any) -> Execution:
         graph = self._scenario.graph
         inputs = [run.inputs[name] for name in graph.inputs]
-        outputs = [bytearray(UNWRITTEN * run.room(graph, name)) for name in graph.outputs]
+        outputs = [bytearray(UNWRITTEN) * run.room(graph, name) for name in graph.outputs]
         buffers = [bytearray(x.data or b"") for x in inputs]
         return Execution(
             [x.shape for x in inputs], buffers, outputs, run.mode, run.loop_ms, lambda: self._now_ms, burst

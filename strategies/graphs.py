@@ -12,7 +12,7 @@ from ..conformance.planner.scenario import DEFAULT_LOOP_MS, Device, Fault, Featu
 from ..conformance.tensor import Tensor
 from .graphs_builder import DATA_LIMIT, Palette, Scope, Shared, Value, filled
 from .graphs_control import branch, loop
-from .graphs_moves import ANY_SHAPE, KEEPING_SHAPE, compress, copy, folded
+from .graphs_moves import ANY_SHAPE, KEEPING_SHAPE, combine, compress, copy, folded
 from .picker import Picker, drawn
 
 MAX_OPERATIONS = 40
@@ -66,7 +66,7 @@ def build_scenario(palette: Palette, pick: Picker) -> Scenario:
     faults = tuple(
         _fault(pick, f"fault{index}", graph, len(runs)) for index in range(pick.one_of("faults", (0, 1, 1, 2)))
     )
-    return Scenario(graph, runs, _devices(scope.shared, graph, options), options, faults)
+    return Scenario(graph, runs, _devices(pick, scope.shared.kinds, graph, options), options, faults)
 
 
 def _kinds(pick: Picker, palette: Palette) -> list[Tensor]:
@@ -115,7 +115,8 @@ def _main_graph(scope: Scope, size: int) -> Graph:
         recent = scope.values[:-7:-1]
         x = scope.choose("x", recent, (0, 0, *range(len(recent))))
         move = scope.choose("move", moves if len(scope.operations) + LONGEST_MOVE <= MAX_OPERATIONS else KEEPING_SHAPE)
-        _ = move(scope, x) or KEEPING_SHAPE[0](scope, x) or copy(scope, x)
+        if not (move(scope, x) or combine("Addition", scope, x)):
+            copy(scope, x)
     if scope.operations[-1].graphs and len(scope.operations) < MAX_OPERATIONS and scope.chance("followed", 2):
         copy(scope, scope.values[-1])
     read = {name for operation in scope.operations for name in operation.inputs}
@@ -144,8 +145,9 @@ def _run(scope: Scope, graph: Graph, index: int) -> Run:
         elements = pick.one_of(f"{place}.tight.room", (1, y.rows * y.cols, max(y.rows * y.cols - 1, 1)))
         rooms[y.name] = byte_size(y.kind, (elements,))
     mode = pick.one_of(f"{place}.mode", MODES, (0,) * 6 + (1,) * 4 + (2,) * (8 if index else 1) + (3, 4, 5))
-    loop_ms = pick.one_of(f"{place}.loop_ms", (DEFAULT_LOOP_MS, 1000, 60_000)) if "endless" in shared.traits else None
-    return Run(inputs, rooms, mode, loop_ms or DEFAULT_LOOP_MS)
+    if "endless" not in shared.traits:
+        return Run(inputs, rooms, mode)
+    return Run(inputs, rooms, mode, pick.one_of(f"{place}.loop_ms", (DEFAULT_LOOP_MS, 1000, 60_000)))
 
 
 def _figures(pick: Picker, place: str, graph: Graph, kinds: list[Tensor]) -> dict[str, float]:
@@ -158,8 +160,7 @@ def _figures(pick: Picker, place: str, graph: Graph, kinds: list[Tensor]) -> dic
     return figures
 
 
-def _devices(shared: Shared, graph: Graph, options: Options) -> tuple[Device, ...]:
-    pick = shared.pick
+def _devices(pick: Picker, kinds: list[Tensor], graph: Graph, options: Options) -> tuple[Device, ...]:
     count = pick.integer("drivers", 0, len(DRIVERS), (0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3))
     has_cpu = not options.listed or not count or not pick.chance("no_cpu", 3)
     # For each operation, a bit for each driver that lacks it. Without a CPU few may have all, or little would compile.
@@ -169,7 +170,7 @@ def _devices(shared: Shared, graph: Graph, options: Options) -> tuple[Device, ..
     lacking = {each.name: rng.choice(masks) for each in graph.walk() if patchy}
     devices = []
     for index, name in enumerate(DRIVERS[:count]):
-        time, power = (_figures(pick, f"{name}.{what}", graph, list(shared.kinds)) for what in ("time", "power"))
+        time, power = (_figures(pick, f"{name}.{what}", graph, kinds) for what in ("time", "power"))
         quirk = pick.one_of(f"{name}.quirk", ("", "old", "mute"), (0,) * 16 + (1,) * 3 + (2,))
         lacks = tuple(operation for operation, mask in lacking.items() if mask >> index & 1)
         devices.append(Device(name, False, lacks, quirk == "mute", time, power, quirk == "old"))

@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from ..conformance.dtypes import BOOLEAN, QUANTIZED, DType
+from ..conformance.dtypes import BOOLEAN, FLOAT32, QUANTIZED, SIGNED32, DType
 from ..conformance.planner.graph import Graph, Operation
 from ..conformance.tensor import Shape, Tensor
 from .picker import Picker
@@ -47,7 +47,12 @@ class Value(Struct, frozen=True):
         return QUANTIZED_LIMIT if self.kind.dtype in QUANTIZED else FLOAT_LIMIT
 
     def is_like(self, other: "Value") -> bool:
-        return (self.kind, self.rows, self.cols, self.varies) == (other.kind, other.rows, other.cols, other.varies)
+        return (
+            self.rows == other.rows
+            and self.cols == other.cols
+            and self.varies == other.varies
+            and self.kind == other.kind
+        )
 
 
 def holding(kind: Tensor, shape: Shape, values: Sequence[float]) -> Tensor:
@@ -68,10 +73,12 @@ def flags(shape: Shape, rng: random.Random) -> Tensor:
 class Shared:
     """What all the graphs of one scenario have in common."""
 
-    def __init__(self, pick: Picker, palette: Palette, kinds: Sequence[Tensor], traits: set[str]) -> None:
+    def __init__(self, pick: Picker, palette: Palette, kinds: list[Tensor], traits: set[str]) -> None:
         self.pick, self.palette, self.kinds, self.traits = pick, palette, kinds, traits
         self.seed = pick.integer("data", 0, 4095)
         self.feeds: dict[str, Feed] = {}
+        whole = {("Addition", SIGNED32), ("Comparison", SIGNED32)} <= palette.ops
+        self.counter_kind = Tensor.of((1,), SIGNED32 if whole else FLOAT32)
         self._numbers = count()
 
     def name(self, letter: str) -> str:

@@ -4,7 +4,7 @@ import random
 
 from msgspec.structs import replace
 
-from ..conformance.dtypes import BOOLEAN, FLOAT32, SIGNED32
+from ..conformance.dtypes import BOOLEAN
 from ..conformance.planner.graph import IF, WHILE, Graph
 from ..conformance.tensor import Tensor
 from .graphs_builder import Scope, Value, flags, holding
@@ -18,13 +18,8 @@ STATE_LIMIT = 24
 FLAG = Tensor.of((1,), BOOLEAN)
 
 
-def _counter_kind(scope: Scope) -> Tensor:
-    whole = all(scope.offers(op, SIGNED32) for op in ("Addition", "Comparison"))
-    return Tensor.of((1,), SIGNED32 if whole else FLOAT32)
-
-
 def _number(scope: Scope, value: int) -> Tensor:
-    return holding(_counter_kind(scope), (1,), [value])
+    return holding(scope.shared.counter_kind, (1,), [value])
 
 
 def _peers(scope: Scope, x: Value, count: int) -> list[Value]:
@@ -102,7 +97,7 @@ def branch(scope: Scope, x: Value) -> Value | None:
 
 def loop(scope: Scope, x: Value) -> Value | None:
     """Its operands are one or two results, a state-only counter, and then an input-only limit and matrix."""
-    counter = _counter_kind(scope)
+    counter = scope.shared.counter_kind
     offered = scope.offers("Activation", x.kind.dtype) and scope.offers("Comparison", counter.dtype)
     if WHILE not in scope.shared.traits or not offered:
         return None
@@ -135,13 +130,13 @@ def _limit(scope: Scope, may_be_endless: bool) -> str:
     def feed(rng: random.Random, run: int) -> Tensor:
         return _number(scope, rng.choice(trips))
 
-    return scope.fed(_counter_kind(scope), feed)
+    return scope.fed(scope.shared.counter_kind, feed)
 
 
 def _body(scope: Scope, declared: list[Tensor], like: Value, extra: Value, grows: bool) -> Graph:
     inner, (*names, inner.counter, _, extra_name) = scope.nested("body", declared)
     state, extra = [inner.keep(name, like) for name in names], inner.keep(extra_name, extra)
-    step = inner.add("Addition", [inner.counter, inner.constant(_number(scope, 1))], [_counter_kind(scope)])
+    step = inner.add("Addition", [inner.counter, inner.constant(_number(scope, 1))], [scope.shared.counter_kind])
     place, results = inner.place, []
     for index, value in enumerate(state):
         inner.place = f"{place}.state{index}"

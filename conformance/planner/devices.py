@@ -54,8 +54,9 @@ class Devices:
         self.operations = {operation.name: operation for operation in scenario.graph.walk()}
         self.after_control = _after_control(scenario.graph)
         self._operands = scenario.graph.all_operands()
-        self._channels: list[int] = []
-        self._cached: dict[tuple[str, str], Piece] = {}
+        self._by_name = {device.name: device for device in scenario.devices}
+        self._channels: list[int] = []  # The piece of each.
+        self._cached: dict[tuple[str, str], Piece] = {}  # By device and token.
         self._calls: dict[int | None, int] = defaultdict(int)  # By run.
         self._tests: dict[tuple[int, str], int] = defaultdict(int)  # By run and endless loop.
 
@@ -86,10 +87,10 @@ class Devices:
 
     def _prepare(self, call: Prepare) -> Reply:
         checks, graph = self.checks, call.graph
-        device = next((each for each in self.scenario.devices if each.name == call.device), None)
-        if device is None:
+        if (device := self._by_name.get(call.device)) is None:
             raise checks.broken(CLAIMED, f"a piece went to {call.device!r:.40}, which is not among the devices")
-        names, within = (frozenset([each.name for each in some]) for some in (graph.operations, graph.walk()))
+        names = frozenset([each.name for each in graph.operations])
+        within = frozenset([each.name for each in graph.walk()])
         piece = Piece(len(self.pieces), device, graph, call.run, names, within)
         self.pieces.append(piece)
         checks.piece = piece.number
@@ -140,7 +141,7 @@ class Devices:
             reply, fault = Reply(TIMED_OUT), None
         else:
             self._tick(call.run)
-            reply, fault = self._injected(piece, call, self._honest(piece, call, [values[y] for y in graph.outputs]))
+            reply, fault = self._injected(piece, call, self._honest(piece, call, values))
         reply.now_ms = sum(self.elapsed_ms)
         outcome = "success" if reply.status == OK else "insufficient" if reply.status == INSUFFICIENT else "error"
         outcome = "malformed" if fault in MALFORMATIONS else outcome
@@ -174,15 +175,18 @@ class Devices:
                     raise self.checks.broken(DEADLINE, f"{loop.name} was still going after {self.elapsed_ms[run]} ms")
                 return
 
-    def _honest(self, piece: Piece, call: Execute, results: list[Tensor]) -> Reply:
-        shapes = []
-        for name, y, room in zip(piece.graph.outputs, results, call.outputs, strict=True):
+    def _honest(self, piece: Piece, call: Execute, values: dict[str, Tensor]) -> Reply:
+        shapes, data, all_fit = [], [], True
+        for name, room in zip(piece.graph.outputs, call.outputs, strict=True):
+            y = values[name]
             if not refines(y.shape, room.shape):
                 message = f"its output {name} was said to have shape {list(room.shape)}, and has {list(y.shape)}"
                 raise self.checks.broken(PIECE, message)
-            shapes.append(Shaped(y.shape, len(y.data or b"") <= room.bytes))
-        if all(each.sufficient for each in shapes):
-            return Reply(OK, shapes=[] if piece.device.old else shapes, data=[y.data or b"" for y in results])
+            data.append(y.data or b"")
+            shapes.append(Shaped(y.shape, len(data[-1]) <= room.bytes))
+            all_fit &= shapes[-1].sufficient
+        if all_fit:
+            return Reply(OK, shapes=[] if piece.device.old else shapes, data=data)
         return Reply(OP_FAILED) if piece.device.old else Reply(INSUFFICIENT, shapes=shapes)
 
     def _injected(self, piece: Piece, call: Execute, honest: Reply) -> tuple[Reply, FaultKind | None]:

@@ -1,6 +1,7 @@
 """A graph of our operators, with control flow. Operands and operations have names, unique across nested graphs."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -70,6 +71,7 @@ def is_known(shape: Shape) -> bool:
     return bool(shape) and 0 not in shape
 
 
+@lru_cache(maxsize=4096)
 def refines(shape: Shape, declared: Shape) -> bool:
     return (
         shape == declared

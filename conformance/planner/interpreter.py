@@ -77,7 +77,7 @@ class Interpreter:
                     never_written.update(operation.outputs)
                     continue
             elif (results := self._results.get(key := (operation.name, *inputs))) is None:
-                results = self._results[key] = self._plain(operation, values)
+                results = self._results[key] = self._plain(operation, inputs, values)
             _bind(values, operation.outputs, results)
             for result in results:
                 self._met_empty |= not result.data
@@ -103,29 +103,27 @@ class Interpreter:
         self._endless.append(EndlessLoop(operation.name, test, self.executed[:start].count(test)))
         raise Endless
 
-    def _plain(self, operation: Operation, values: dict[str, Tensor]) -> list[Tensor]:
+    def _plain(self, operation: Operation, inputs: list[Tensor], values: dict[str, Tensor]) -> list[Tensor]:
         try:
-            return _compressed(operation, values) if operation.op == COMPRESS else self._computed(operation, values)
+            return _compressed(*inputs) if operation.op == COMPRESS else self._computed(operation, inputs, values)
         except Unrunnable as error:
             raise Unrunnable(f"{operation.name} {error}") from None
         except (ValueError, LookupError, ArithmeticError) as error:  # Shapes are inferred before any rule applies.
             raise Unrunnable(f"{operation.name} doesn't suit its operands: {error}") from None
 
-    def _computed(self, operation: Operation, values: dict[str, Tensor]) -> list[Tensor]:
+    def _computed(self, operation: Operation, inputs: list[Tensor], values: dict[str, Tensor]) -> list[Tensor]:
         if operation.op == "Concat" and (filled := [name for name in operation.inputs if values[name].data]):
-            operation = structs.replace(operation, inputs=tuple(filled))
-        inputs = tuple([values[name] for name in operation.inputs])
+            operation, inputs = structs.replace(operation, inputs=tuple(filled)), [values[name] for name in filled]
         key = (operation.name, *[x.shape for x in inputs])
         if (case := self._checked.get(key)) is None:
             case = self._checked[key] = checked(case_for(operation, values))
         if is_empty(case):
             return [y.holding([]) for y in case.outputs]
-        self.cases.append(case := Case(case.op, inputs, case.outputs, case.constants, case.params))
+        self.cases.append(case := Case(case.op, tuple(inputs), case.outputs, case.constants, case.params))
         return exact_results(case)
 
 
-def _compressed(operation: Operation, values: dict[str, Tensor]) -> list[Tensor]:
-    x, mask = (values[name] for name in operation.inputs)
+def _compressed(x: Tensor, mask: Tensor) -> list[Tensor]:
     kept = x.stored[mask.stored.ravel() != 0]
     return [x.shaped(kept.shape).holding(kept)]
 
@@ -138,11 +136,11 @@ def _once_a_test(condition: Graph, counts: Counter[str]) -> str:
 
 def _bind(values: dict[str, Tensor], names: Sequence[str], tensors: Sequence[Tensor]) -> None:
     """Put each tensor in the place of its declaration."""
-    for name, tensor in zip(names, tensors, strict=True):
-        shape, declared = tensor.shape, values[name].shape
+    for index, name in enumerate(names):
+        shape, declared = tensors[index].shape, values[name].shape
         if shape != declared and not refines(shape, declared):
             raise Unrunnable(f"{name} comes to shape {list(shape)}, but is declared {list(declared)}")
-        values[name] = tensor
+        values[name] = tensors[index]
 
 
 def _holds(condition: Tensor) -> bool:

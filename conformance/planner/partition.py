@@ -1,7 +1,7 @@
 """The pieces that NNAPI's policy calls for. The reference planner shares none of this."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -23,10 +23,14 @@ class Part(Struct, gc=False):
         return frozenset(each.name for each in self.operations)
 
     @property
+    def reads(self) -> list[str]:
+        return [name for each in self.operations for name in each.inputs]
+
+    @property
     def is_open_ended(self) -> bool:
         """It has no inputs or no outputs."""
         written = {name for each in self.operations for name in each.outputs}
-        read = (name for each in self.operations for name in each.inputs if name not in written)
+        read = (name for name in self.reads if name not in written)
         return not self.exports or all(self.source.operands[name].data is not None for name in read)
 
     @property
@@ -52,8 +56,7 @@ class Partition:
 
     def _winner(self, graph: Graph, operation: Operation) -> int | None:
         devices = self._scenario.devices
-        edges = [(graph, operation), *((inner, inner) for inner in operation.graphs)] if operation.graphs else []
-        dynamic = any(not is_known(g.operands[x].shape) for g, part in edges for x in part.inputs + part.outputs)
+        dynamic = bool(operation.graphs) and _has_unknown_edge(graph, operation)
         bids = [
             (self._cost(device, graph, operation), not device.cpu, index)
             for index, device in enumerate(devices)
@@ -87,13 +90,15 @@ class Partition:
     def _groups(self, graph: Graph) -> Iterator[tuple[int, list[Operation]]]:
         """Each device in its turn takes all that it can reach without another's help."""
         written = {name for each in graph.operations for name in each.outputs}
-        waiting: dict[str | None, list[Operation]] = defaultdict(list)  # By the first operand that each still lacks.
+        waiting: dict[str, list[Operation]] = defaultdict(list)  # By the first operand that each still lacks.
         ready: dict[int, list[Operation]] = defaultdict(list)
 
-        def offer(operations: tuple[Operation, ...] | list[Operation]) -> None:
+        def offer(operations: Iterable[Operation]) -> None:
             for each in operations:
-                lacking = next((name for name in each.inputs if name in written), None)
-                (waiting[lacking] if lacking else ready[self.winners[each.name] or 0]).append(each)
+                if written.isdisjoint(each.inputs):
+                    ready[self.winners[each.name] or 0].append(each)
+                else:
+                    waiting[next(name for name in each.inputs if name in written)].append(each)
 
         offer(graph.operations)
         while ready:
@@ -101,5 +106,12 @@ class Partition:
             for operation in ready[winner]:  # It grows meanwhile.
                 written.difference_update(operation.outputs)
                 for name in operation.outputs:
-                    offer(waiting.pop(name, []))
+                    offer(waiting.pop(name, ()))
             yield winner, ready.pop(winner)
+
+
+def _has_unknown_edge(graph: Graph, operation: Operation) -> bool:
+    """Among the inputs and outputs of this If or While, and of its graphs."""
+    edges = [graph.operands[name] for name in operation.inputs + operation.outputs]
+    edges += [inner.operands[name] for inner in operation.graphs for name in inner.inputs + inner.outputs]
+    return not all(is_known(tensor.shape) for tensor in edges)

@@ -18,14 +18,7 @@ class Policy:
         self._all = frozenset(each.name for each in main.operations)
         self._cpu = devices.scenario.fallback_for(main.operations)
         self._outputs = set(main.outputs)
-        self._passed_on = self._passed_between(self._partition.parts)
-
-    @staticmethod
-    def _passed_between(parts: list[Part]) -> set[str]:
-        found = set()
-        for part in parts:
-            found |= {name for each in part.operations for name in each.inputs}.difference(part.exports)
-        return found
+        self._passed_on = {name for part in self._partition.parts for name in part.reads if name not in part.exports}
 
     def _is_whole_on_cpu(self, piece: Piece) -> bool:
         return piece.device.cpu and piece.names == self._all
@@ -42,9 +35,10 @@ class Policy:
         open_ended = not partition.is_simple and any(part.is_open_ended for part in partition.parts)
         doomed = open_ended or any(part.is_beyond_device for part in partition.parts) or any(p.refused for p in pieces)
         on_cpu = doomed and bool(pieces) and self._is_whole_on_cpu(pieces[-1])
-        for piece in pieces[:-1] if on_cpu else pieces:
+        planned = pieces[:-1] if on_cpu else pieces
+        for piece in planned:
             self._check_winner(piece)
-        for piece in pieces[:-1] if on_cpu else pieces:
+        for piece in planned:
             self._check_piece(piece, expected.pop(piece.names, None))
         checks.piece = None
         if doomed:

@@ -1,7 +1,7 @@
 """What makes a graph or a scenario well-formed, short of running it. Each function returns the first problem."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -50,7 +50,10 @@ def wiring_problem(graph: Graph) -> str | None:
             written.add(name)
     if missing := (given | written) - graph.operands.keys():
         return f"{min(missing)} is not among its operands"
-    return next((f"nothing writes its output {name}" for name in graph.outputs if name not in written), None)
+    for name in graph.outputs:
+        if name not in written:
+            return f"nothing writes its output {name}"
+    return None
 
 
 def scenario_problem(scenario: Scenario) -> str | None:
@@ -93,8 +96,7 @@ def fits(tensor: Tensor, declared: Tensor) -> bool:
     return tensor.shaped(()) == declared.shaped(()) and refines(tensor.shape, declared.shape)
 
 
-def _repeated(names: Iterable[str]) -> str | None:
-    names = list(names)
+def _repeated(names: Sequence[str]) -> str | None:
     return None if len(set(names)) == len(names) else repr(Counter(names).most_common(1)[0][0])
 
 

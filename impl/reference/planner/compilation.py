@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar, cast
 
 from ....conformance.planner.graph import Graph
@@ -9,7 +10,7 @@ from ....conformance.planner.messages import Result
 from ....conformance.planner.scenario import Options
 from ...planning import Driver, Execution
 from .compiler import Compiler
-from .executor import Executor
+from .executor import Channels, Executor
 from .steps import ExecutionStep
 
 T = TypeVar("T")
@@ -18,7 +19,7 @@ T = TypeVar("T")
 @dataclass(eq=False)
 class Burst:
     owner: "Compilation"
-    channels: list[int | None]  # One for each step of any kind.
+    channels: Channels
     busy: bool = False
 
 
@@ -41,10 +42,12 @@ class Compilation:
         self._plan.compile()
 
     def burst(self) -> Burst:
-        steps = self._plan.steps
-        return Burst(
-            self, [each.prepared.open_channel() if isinstance(each, ExecutionStep) else None for each in steps]
-        )
+        """A step's channel is opened when it is first needed."""
+        return Burst(self, cache(self._open_channel))
+
+    def _open_channel(self, index: int) -> int | None:
+        step = self._plan.steps[index]
+        return step.prepared.open_channel() if isinstance(step, ExecutionStep) else None
 
     def run(self, execution: Execution) -> Result:
         burst = execution.burst

@@ -23,7 +23,6 @@ class Compiler:
         self.steps: list[Step] = []
         self.constants: dict[str, bytes] = {}  # Those that interpreted operations read.
         self.crossing: set[str] = set()  # What a step reads and doesn't write itself.
-        self._graphs = {id(graph): index for index, graph in enumerate(main.family())}
         self._boundaries = {id(graph): (set(graph.inputs), set(graph.outputs)) for graph in main.family()}
 
     @property
@@ -109,10 +108,11 @@ class Compiler:
                     step.operations.append(operation)
                 else:
                     self._interpret(operation)
-                for reader in (reader for name in operation.outputs for reader in readers[name]):
-                    unmet[reader] -= 1
-                    if not unmet[reader]:
-                        queues[winners[reader]].append(reader)
+                for name in operation.outputs:
+                    for reader in readers[name]:
+                        unmet[reader] -= 1
+                        if not unmet[reader]:
+                            queues[winners[reader]].append(reader)
 
     def _interpret(self, operation: Operation) -> None:
         self.crossing.update(operation.inputs)
@@ -187,8 +187,10 @@ class Compiler:
 
     def place(self, step: ExecutionStep) -> tuple[int, list[int]]:
         """The index of the step's graph, and those of its operations there."""
-        return self._graphs[id(step.source)], [self._positions[operation.name] for operation in step.operations]
+        graphs, operations = zip(*(self._places[operation.name] for operation in step.operations), strict=True)
+        return graphs[0], list(operations)
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {each.name: index for graph in self.main.family() for index, each in enumerate(graph.operations)}
+    def _places(self) -> dict[str, tuple[int, int]]:
+        graphs = enumerate(self.main.family())
+        return {each.name: (number, index) for number, graph in graphs for index, each in enumerate(graph.operations)}

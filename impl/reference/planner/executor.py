@@ -1,15 +1,19 @@
 """One run of a plan: its memory, its walk through the steps, and its fallbacks."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ....conformance.planner.graph import Graph, byte_size, is_known, refines
-from ....conformance.planner.messages import INSUFFICIENT, MAX_ROOM, OK, TIMED_OUT, Reply, Result, Shaped
+from ....conformance.planner.messages import INSUFFICIENT, MAX_ROOM, OK, OP_FAILED, TIMED_OUT, Reply, Result, Shaped
 from ....conformance.planner.scenario import MAX_LOOP_MS
 from ....conformance.tensor import Shape
 from ...planning import Execution, Failed, Prepared, Room, Value
 from .compiler import Compiler
 from .steps import ExecutionStep, GotoStep, IfStep, WhileStep
+
+# A burst's channel for the step of this index, among steps of all kinds.
+Channels = Callable[[int], int | None]
 
 
 class Final(Failed):
@@ -29,7 +33,7 @@ class Loop:
 
 
 class Executor:
-    def __init__(self, plan: Compiler, execution: Execution, channels: list[int | None] | None) -> None:
+    def __init__(self, plan: Compiler, execution: Execution, channels: Channels | None) -> None:
         self.plan, self.execution, self.channels = plan, execution, channels
         self.main = main = plan.main
         # Where each operand lies. A nested graph's inputs and outputs are aliases of other operands' buffers.
@@ -96,7 +100,7 @@ class Executor:
         return index + 1
 
     def channel(self, index: int) -> int | None:
-        return self.channels[index] if self.channels else None
+        return self.channels(index) if self.channels else None
 
     def fall_back(self, step: ExecutionStep, index: int) -> int:
         """Run one step on the CPU. Returns the index of the step to go on with."""
@@ -152,7 +156,7 @@ class Executor:
     def _checked(self, piece: Graph, rooms: list[Room], reply: Reply) -> list[Shaped]:
         """The shape of each output. Raises Failed if the device did, or if its answer breaks the rules."""
         if reply.status not in (OK, INSUFFICIENT):
-            raise Failed(TIMED_OUT if reply.status == TIMED_OUT else "OP_FAILED")
+            raise Failed(TIMED_OUT if reply.status == TIMED_OUT else OP_FAILED)
         shapes = reply.shapes or [Shaped(room.shape) for room in rooms if is_known(room.shape)]
         if len(shapes) != len(rooms) or all(each.sufficient for each in shapes) != (reply.status == OK):
             raise Failed
@@ -201,9 +205,10 @@ class Executor:
         self.memory.update(zip(inner, buffers, strict=False))
 
     def _operands(self, names: tuple[str, ...]) -> list[bytearray]:
-        if any(name not in self.memory for name in names):
-            raise NeedsWholeGraph
-        return [self.memory[name] for name in names]
+        try:
+            return [self.memory[name] for name in names]
+        except KeyError:
+            raise NeedsWholeGraph from None
 
     def _branch(self, step: IfStep, index: int) -> int:
         condition, *inputs = self._operands(step.operation.inputs)
