@@ -47,7 +47,7 @@ def _needs(when: tuple[str, ...]) -> dict[str, Demand]:
     return needs
 
 
-def _met(demand: Demand, found: Demand | str | None) -> bool:
+def is_met(demand: Demand, found: Demand | str | None) -> bool:
     if isinstance(demand, int):
         return isinstance(found, int) and found >= demand
     return found <= demand if isinstance(found, frozenset) else found in demand
@@ -84,14 +84,14 @@ class Fault(Struct, frozen=True, order=True):
     def explains(self, kind: str, rule: str | None, traits: Traits) -> bool:
         """Whether a failure in this suite and op is this fault's."""
         return (kind, rule) == (self.kind, self.rule) and all(
-            _met(demand, traits.get(name)) for name, demand in _needs(self.when).items()
+            is_met(demand, traits.get(name)) for name, demand in _needs(self.when).items()
         )
 
     def covers(self, other: "Fault") -> bool:
         """Whether this explains every failure that the other does."""
         theirs = demands(other.when)
         return (self.suite, self.op, self.kind, self.rule) == (other.suite, other.op, other.kind, other.rule) and all(
-            _met(demand, theirs.get(name)) for name, demand in _needs(self.when).items()
+            is_met(demand, theirs.get(name)) for name, demand in _needs(self.when).items()
         )
 
     def widened(self, other: "Fault") -> "Fault":
@@ -121,6 +121,6 @@ def entry_for(known: Sequence[Fault], kind: str, rule: str | None, traits: Trait
         theirs, needs = (fault.rule or "").partition("@")[0], _needs(fault.when)
         if fault.kind == kind and (theirs == ours or (theirs, ours) == ("values", "bias")):
             enums = OPERATORS[fault.op].modes if is_extreme(needs) and fault.op in OPERATORS else ()
-            if all(name in enums or _met(demand, traits.get(name)) for name, demand in needs.items()):
+            if all(name in enums or is_met(demand, traits.get(name)) for name, demand in needs.items()):
                 return fault
     return None

@@ -72,6 +72,7 @@ def settings_for(
         "baseline": baseline,
         "baseline_path": path,
         "known": (*baseline.faults, *chosen.get("known", ())),
+        "credit_rare_forms": not chosen.get("update_baseline"),
         "replay_name": name if all(isinstance(value, str) for value in options.values()) else None,
     }
     return Settings(**{"seed": fresh_seed(), "retry_saved": "seed" not in chosen and not model} | chosen | derived)

@@ -25,6 +25,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     allow_stricter: bool = False
     known: tuple[Fault, ...] = ()  # Faults that are counted, but not shrunk and not failed for.
     baseline: Baseline = Baseline()  # Where `known` comes from.
+    credit_rare_forms: bool = True  # To the entries that they resemble.
     baseline_path: str | None = None
     update_baseline: bool = False
     prune_baseline: bool = False

@@ -22,6 +22,7 @@ class Suite(ABC):
 
     name: ClassVar[str]
     case_cost: ClassVar[int] = 10  # Roughly, in validator cases.
+    has_rare_forms: ClassVar[bool] = False  # Whether what triggers a fault can vary without end.
     runs_kernels: ClassVar[bool] = True
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:

@@ -7,6 +7,7 @@ shrinking are the new fault's trigger, and explain every other failure that has 
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, combinations
@@ -20,7 +21,7 @@ from ..reports.mermaid import mermaid
 from ..reports.results import Finding
 from .shrink import Shrinker
 from .trial import Failure, Outcome, Trial, gist
-from .variants import joined, may_join
+from .variants import joined, may_join, resembles
 
 if TYPE_CHECKING:
     from .suite import Suite
@@ -36,6 +37,8 @@ MAX_SHRINKS = 40
 # This many of a unit's outcomes are kept, to tell whether two faults are one.
 EVIDENCE = 1500
 EVIDENCE_BYTES = 1 << 20  # Of one of them. Only a model's layers are larger.
+# A unit that has passed fewer cases can't tell that a failure is rare.
+PASSES_TO_TELL_RARE = 50
 # Text traits that aren't modes.
 LABELS = ("breaks", "edit", "says")
 
@@ -48,6 +51,10 @@ class Triage:
         self._found: dict[Fault, Finding] = {}
         self._pending: list[Failure] = []
         self._evidence: list[tuple[Trial, Outcome]] = []
+        self._smallest: dict[Fault, Failure] = {}
+        self._bases: dict[Fault, dict[int, object]] = defaultdict(
+            dict
+        )  # Those of its failures, by identity.
         self._shrinks = 0
         self.deters: list[Fault] = []
         self.exhausted = False
@@ -93,7 +100,28 @@ class Triage:
         self._pending.sort(key=lambda each: (each.slight, bool(each.trial.edit), len(each.trial.wire)), reverse=True)
         while self._pending:
             self._settle_last()
+        self._credit_rare_forms()
         self._join_variants()
+
+    def _credit_rare_forms(self) -> None:
+        """
+        A known defect goes on taking new forms over many seeds, each rare, or the baseline would have it by now.
+
+        So new faults that resemble entries count as theirs if one base is behind them all. A regression is commoner.
+        """
+        suite = self._suite
+        if not (suite.has_rare_forms and suite.settings.credit_rare_forms):
+            return
+        entries, owners = [each for each in self._known if each not in suite.unit.seen], {}
+        for form, smallest in self._smallest.items():
+            if entry := next((each for each in entries if resembles(each, form, self._traits(smallest))), None):
+                owners[form] = entry
+        bases = {key: base for form in owners for key, base in self._bases[form].items()}
+        counted_all = suite.row.counts.passed >= PASSES_TO_TELL_RARE and not owners.keys() & self.deters
+        if len(bases) == 1 and all(bases.values()) and counted_all:
+            for form, entry in owners.items():
+                count = self._found.pop(form).count
+                self._record(entry, self._smallest.pop(form)).count += count - 1
 
     def _join_variants(self) -> None:
         found = self._found.values()
@@ -120,6 +148,7 @@ class Triage:
             self._record(fault := self._fault(failure, ["unshrunk"]), failure)
         else:
             fault = self._investigate(failure)
+        self._bases[fault][id(failure.trial.base)] = failure.trial.base
         self._pending.pop()
         return fault
 
@@ -188,6 +217,8 @@ class Triage:
         if fault in self._found:
             self._found[fault].count += 1
         else:
+            if fault not in self._known and "unshrunk" not in fault.when:
+                self._smallest[fault] = failure
             lines = self._suite.describe(failure.trial)
             self._found[fault] = finding_of(fault, failure, lines, known=fault in self._known)
             if drawing := self._suite.draw(failure):

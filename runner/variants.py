@@ -12,8 +12,9 @@ from itertools import combinations
 
 from msgspec import structs
 
-from ..conformance.traits import EXTREMES, Traits, dtype_class, is_extreme
-from ..reports.fault import TWO_WAY_MODES, Fault, demands
+from ..conformance.ops import OPERATORS
+from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, is_extreme
+from ..reports.fault import TWO_WAY_MODES, Fault, demands, is_met
 from ..reports.results import Finding
 
 Failed = tuple[str, str | None, Traits]  # The kind, rule and traits of a failure.
@@ -40,6 +41,32 @@ def may_join(first: Fault, second: Fault) -> bool:
     ):
         return False
     return ("ill-formed" in first.when) == ("ill-formed" in second.when)
+
+
+def resembles(entry: Fault, form: Fault, traits: Traits) -> bool:
+    """
+    Whether a fault, whose smallest case has these traits, may be a form of a known one.
+
+    It fails in the same way, class of dtype and kernel, and has one of the traits that mark the entry out.
+    """
+    needs = demands(entry.when)
+    if entry.kind != form.kind or needs.get("says") != demands(form.when).get("says"):
+        return False
+    if isinstance(dtypes := needs.get("dtype"), frozenset) and dtype_class(str(traits["dtype"])) not in map(
+        dtype_class, dtypes
+    ):
+        return False
+    if form.flaky or (is_extreme(needs) and is_extreme(traits)):
+        return True
+    enums = {name for name, values in OPERATORS[entry.op].modes.items() if len(values) > 2}
+    marks = {
+        name: is_met(demand, traits.get(name))
+        for name, demand in needs.items()
+        if name not in (*SIZE_TRAITS, "dtype", "data_layout", *(COMMONPLACE - {"slight"})) and demand != {"False"}
+    }
+    if is_extreme(needs) or not all(marks[name] for name in enums & marks.keys()):
+        return False
+    return any(marks.values()) or not marks
 
 
 def joined(findings: list[Finding], known: list[Fault], passes: list[Traits], failures: list[Failed]) -> list[Finding]:

@@ -45,6 +45,7 @@ class Execute(OperatorSuite):
     """A trial expects a `Sibling`, which holds the allowed intervals."""
 
     name = "execute"
+    has_rare_forms = True
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
         super().__init__(unit, session, settings)
