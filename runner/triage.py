@@ -52,9 +52,7 @@ class Triage:
         self._pending: list[Failure] = []
         self._evidence: list[tuple[Trial, Outcome]] = []
         self._smallest: dict[Fault, Failure] = {}
-        self._bases: dict[Fault, dict[int, object]] = defaultdict(
-            dict
-        )  # Those of its failures, by identity.
+        self._bases: dict[Fault, dict[int, object]] = defaultdict(dict)  # Those of its failures, by identity.
         self._shrinks = 0
         self.deters: list[Fault] = []
         self.exhausted = False

@@ -86,13 +86,14 @@ def clustered(rng: Generator, tensor: Tensor) -> Array:
 
 
 def large(rng: Generator, tensor: Tensor) -> Array:
-    """Floats across their whole range, integers that float32 can't hold, and quantized values at their limits."""
+    """Floats up to the top of their range, integers that float32 can't hold, and quantized values at their limits."""
     sign = rng.uniform(-1, 1, tensor.size)
     if tensor.dtype in QUANTIZED:
         return np.where(sign < 0, *_range(tensor))
     if tensor.dtype in FLOATS:
         top = float(FLOAT_INFO[tensor.dtype].maxexp) - 0.01
-        return np.copysign(np.exp2(rng.uniform(3, top if rng.random() < 0.4 else top / 5 + 4, tensor.size)), sign)
+        exponents = ((3, top / 5 + 4), (3, top / 5 + 4), (3, top), (top - 3, top))[int(4 * rng.random())]
+        return np.copysign(np.exp2(rng.uniform(*exponents, tensor.size)), sign)
     # Close together, so that only their low bits tell them apart.
     centre = float(rng.choice([2**24 + 8, -(2**24) - 8, 2**30 - 9, -(2**30)]))
     return _levels(rng, tensor.size, -8, 8) + centre * (2**20 if tensor.dtype is SIGNED64 else 1)

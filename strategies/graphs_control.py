@@ -120,11 +120,7 @@ def loop(scope: Scope, x: Value) -> Value | None:
 def _limit(scope: Scope, may_be_endless: bool) -> str:
     if scope.counter and scope.chance("triangular", 3):
         return scope.counter
-    # One at most, since a run that times out shows little else.
-    traits = scope.shared.traits
-    endless = may_be_endless and not scope.depth and "endless" in traits and "endless-placed" not in traits
-    if endless:
-        traits.add("endless-placed")
+    endless = may_be_endless and not scope.depth and "endless" in scope.shared.traits
     trips = (*TRIPS, *(FOR_EVER,) * 3 * endless)
 
     def feed(rng: random.Random, run: int) -> Tensor:

@@ -69,10 +69,6 @@ def samples(builds: Sequence[Callable[[Picker], T]], key: str, limits: Limits = 
     return _sampled.pop()
 
 
-def sample(build: Callable[[Picker], T], key: str) -> Built[T]:
-    return samples([build], key)[0]
-
-
 def generator(seed: int, op: str, index: int) -> np.random.Generator:
     """For the data of a batch of bases. A seed that Hypothesis drew would repeat too often."""
     return np.random.default_rng(int.from_bytes(hashlib.shake_128(f"{seed}/{op}/{index}".encode()).digest(8)))

@@ -19,7 +19,8 @@ ROTATION = (
     *("negative", "sparse", "clustered", "uniform", "tiny", "large", "wide", "positive"),
 )
 # The output's scale as a multiple of the one that just holds the result. None keeps the drawn quantization.
-ZOOMS = (1, 1, 1, 1, 1, 1, None, None, 0.4, 2**-4, 2**-9, 2**-17, 2**3, 2**12)
+# The finest three take 8-bit results past 16 bits, past float32's significand, and past 32 bits.
+ZOOMS = (1, 1, 1, 1, 1, 1, 1, None, None, 0.4, 2**-4, 2**-9, 2**-17, 2**-26, 2**3, 2**12)
 
 
 class Sibling(Struct, gc=False):

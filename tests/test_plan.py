@@ -26,7 +26,7 @@ from nnconform.reports.mermaid import mermaid
 from nnconform.reports.results import Drawing, Node
 from nnconform.strategies.graphs import EVERYTHING, build_scenario, scenarios
 from nnconform.strategies.graphs_control import FOR_EVER
-from nnconform.strategies.sampling import sample
+from nnconform.strategies.sampling import samples
 
 SCENARIOS = scenarios()
 FLOAT, FLAG = Tensor.of((1,), DType.FLOAT32), Tensor.of((1,), DType.BOOLEAN)
@@ -37,7 +37,7 @@ BREAKS = {fault: INVARIANTS["nnapi"][place - 1] for fault, place in zip(PLAN_FAU
 
 @cache
 def prepared(index):
-    scenario = sample(partial(build_scenario, EVERYTHING), f"test/{index}").value
+    scenario = samples([partial(build_scenario, EVERYTHING)], f"test/{index}")[0].value
     return scenario, Oracle(scenario)
 
 

@@ -28,7 +28,7 @@ from ...strategies.graphs import EVERYTHING, GRAPH_OPS, build_scenario
 from ...strategies.graphs_builder import Palette
 from ...strategies.graphs_simplify import EDITS, Edit, only_runs
 from ...strategies.picker import Built, Recipe, rebuilt
-from ...strategies.sampling import sample
+from ...strategies.sampling import samples
 from ..answers import variants
 from ..claims import executed_limits
 from ..drawing import drawing_of
@@ -41,7 +41,7 @@ from .plan_blame import OperatorTriage
 DEFAULT_CASES = {"whole": 1000, "steps": 2000, "nnapi": 2000}
 # Each unit shrinks its own failures, which on a real runtime costs more than its cases do.
 UNIT_CASES = 500
-BATCH = 25
+BATCH = 10  # Hypothesis has room for about twice as many scenarios in one test case.
 # How many calls a planner may still make after it has been told to abort.
 DEAF_CALLS = 100
 _decode_call = msgspec.json.Decoder(Call).decode
@@ -95,10 +95,10 @@ class Plan(Suite):
         return UNIT_CASES
 
     def explore(self) -> None:
-        indexes = count(self.unit.first_index)
+        start = self.unit.first_index
         while self.wants_more(done := self.row.counts.cases + self.row.skipped):
-            keys = [f"{self.unit.seed}/plan/{next(indexes)}" for _ in range(min(BATCH, self.unit.cases - done))]
-            self.screen([_trial(base.value, base) for base in (sample(self._build, key) for key in keys)])
+            bases = samples([self._build] * min(BATCH, self.unit.cases - done), f"{self.unit.seed}/plan/{start + done}")
+            self.screen([_trial(base.value, base) for base in bases])
 
     def screen(self, trials: list[Trial]) -> list[Outcome]:
         self._tested = {id(trial): set() for trial in trials}
