@@ -41,7 +41,7 @@ from .plan_blame import OperatorTriage
 DEFAULT_CASES = {"whole": 1000, "steps": 2000, "nnapi": 2000}
 # Each unit shrinks its own failures, which on a real runtime costs more than its cases do.
 UNIT_CASES = 500
-BATCH = 10  # Hypothesis has room for about twice as many scenarios in one test case.
+BATCH = 25
 # How many calls a planner may still make after it has been told to abort.
 DEAF_CALLS = 100
 _decode_call = msgspec.json.Decoder(Call).decode
