@@ -9,6 +9,7 @@ from support import NNCONFORM, adapter
 
 from nnconform.conformance import UsageError
 from nnconform.impl import process, session
+from nnconform.impl.models import read_model
 from nnconform.impl.target import Target
 from nnconform.runner import run
 
@@ -49,6 +50,14 @@ def test_spawned_workers_give_the_same_results():
     settings = {"options": {"drop": "input0.dtype"}, "ops": ["Abs", "Floor"], "seed": 0, "cases": 200}
     alone, spawned = (run(adapter("Validator"), jobs=jobs, **settings) for jobs in (1, 2))
     assert alone.findings and (alone.rows, alone.findings) == (spawned.rows, spawned.findings)
+
+
+def test_a_spawned_child_reads_a_model(tmp_path):
+    onnx = pytest.importorskip("onnx")
+    text = '<ir_version: 10, opset_import: ["": 13]> net (float[n, 3] x) => (float[n, 3] y) { y = Softmax(x) }'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "net.onnx")
+    (layer,) = read_model("net.onnx", {"n": 2}).layers
+    assert (layer.case.op, layer.case.inputs[0].shape, layer.case.params.axis) == ("Softmax", (2, 3), 1)
 
 
 def test_windows_needs_pipes_that_dont_block(monkeypatch):

@@ -49,6 +49,13 @@ CONVERSIONS = {
     (FLOAT32, BFLOAT16): "ConvertFp32ToBf16",
 }
 NO_CASE = "it is outside the operator set"
+ONLY_DEPTHWISE = "the only grouped convolution in the operator set is the depthwise one"
+
+
+def need(condition: object, reason: str) -> None:
+    """Otherwise the layer is left out, for this reason."""
+    if not condition:
+        raise Unsupported(reason)
 
 
 class Value(NamedTuple):
@@ -74,14 +81,12 @@ class Value(NamedTuple):
 
 def tensor_of(element: str, shape: Shape, data: bytes | None) -> Tensor:
     """Narrow integers are quantized with a scale of 1, until `quantized` says otherwise."""
-    if element not in DTYPES:
-        raise Unsupported(f"no dtype holds {element}")
+    need(element in DTYPES, f"no dtype holds {element}")
     return Tensor(shape, DTYPES[element], (float(element in ("uint8", "int8", "int16")),), 0, None, data)
 
 
 def quantized(tensor: Tensor, scales: Sequence[float], offsets: Sequence[int], axis: int) -> Tensor:
-    if len(set(offsets)) > 1:
-        raise Unsupported("a tensor has several zero points")
+    need(len(set(offsets)) <= 1, "a tensor has several zero points")
     per_axis, offset = len(scales) > 1, offsets[0] if offsets else 0
     dtype = QSYMM_S8 if per_axis and tensor.dtype is QASYMM_S8 else tensor.dtype
     along = axis % tensor.rank if per_axis else None
@@ -117,7 +122,7 @@ class Node:
         return index < len(self._inputs) and self._inputs[index] is not None
 
     def input(self, index: int = 0) -> Value:
-        if not self.has(index) or (make := self._inputs[index]) is None:
+        if index >= len(self._inputs) or (make := self._inputs[index]) is None:
             raise ValueError(f"input {index} is missing")
         return make()
 
@@ -165,6 +170,10 @@ def simple(op: str, **params: Any) -> Translation:
     return lambda node: node.add(op, **params)
 
 
+def activation(function: str, **params: float) -> Translation:
+    return simple("Activation", function=function, **params)
+
+
 def aligned(values: Sequence[Value], rank: int) -> list[Value]:
     """Arm NN broadcasts only between equal ranks."""
     return [each.reshaped(*(1,) * (rank - len(each.shape)), *each.shape) for each in values]
@@ -193,13 +202,13 @@ def clamp(low: float, high: float) -> dict[str, Any]:
     return {"function": "BoundedReLu", "a": float(min(high, most)), "b": float(max(low, -most))}
 
 
-def fuse(node: Node, activation: Mapping[str, Any]) -> None:
+def fuse(node: Node, params: Mapping[str, Any]) -> None:
     """Follow the last case with an activation, in the quantization of its output."""
     last = node.layers.pop()
     y = Value(last.writes[0], last.case.outputs[0])
     before = Value(f"{y.name}/unfused", y.tensor)
     node.layers.append(structs.replace(last, writes=(before.name,)))
-    node.add("Activation", [before], [y], **activation)
+    node.add("Activation", [before], [y], **params)
 
 
 def same_padding(axis: Window, extra_first: bool = False) -> Window:
@@ -280,6 +289,5 @@ def arg_min_max(node: Node, function: str, axis: int) -> None:
 
 def cast(node: Node) -> None:
     source, target = pair = node.input().tensor.dtype, node.output().tensor.dtype
-    if source is not target and pair not in CONVERSIONS:
-        raise Unsupported(f"no operator converts {source} to {target}")
+    need(source is target or pair in CONVERSIONS, f"no operator converts {source} to {target}")
     node.add(CONVERSIONS.get(pair, "MemCopy"))

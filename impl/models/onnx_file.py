@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...conformance.errors import UsageError
 from .. import Unsupported
 from ..adapting import not_installed
 from .model import MALFORMED, Layer, Reading, within_limit
-from .node import NO_CASE, Node, Value, fuse, quantized
+from .node import NO_CASE, Node, Value, fuse, need, quantized
 from .onnx_ops import COPYING, TRANSLATIONS, limits
 
 try:
@@ -77,6 +77,14 @@ def _options(node: NodeProto) -> dict[str, Any]:
     return {each.name: plain(helper.get_attribute_value(each)) for each in node.attribute}
 
 
+class Group(NamedTuple):
+    """An operator in QDQ form."""
+
+    node: Node  # On its quantized values.
+    clip: NodeProto | None  # Its activation.
+    absorbed: list[NodeProto]  # The later nodes that it takes in.
+
+
 class Layering:
     def __init__(self, reading: Reading, values: Values, nodes: list[NodeProto]) -> None:
         self.reading, self.values = reading, values
@@ -89,12 +97,12 @@ class Layering:
             self.readers[name].append(None)
 
     def translate(self, nodes: list[NodeProto]) -> None:
-        groups: dict[int, tuple[Node, NodeProto | None]] = {}
+        groups: dict[int, Group] = {}
         absorbed: set[int] = set()
         for node in nodes:
             if id(node) not in absorbed and (group := self._group(node)):
-                groups[id(node)] = group[:2]
-                absorbed.update(map(id, group[2]))
+                groups[id(node)] = group
+                absorbed.update(map(id, group.absorbed))
         for node in nodes:
             if node.op_type == DEQUANTIZE and all(id(each) in groups for each in self.readers[node.output[0]]):
                 continue
@@ -111,11 +119,11 @@ class Layering:
         node.add("Constant", [], [y], {"layer_output": y.tensor})
         return node.layers
 
-    def _layers(self, proto: NodeProto, group: tuple[Node, NodeProto | None] | None) -> list[Layer]:
+    def _layers(self, proto: NodeProto, group: Group | None) -> list[Layer]:
         if proto.domain or proto.op_type not in TRANSLATIONS:
             has_body = any(each.HasField("g") for each in proto.attribute)
             raise Unsupported(NO_CASE + ", and the layers inside it are not read" * has_body)
-        node, clip = group or (self._node(proto), None)
+        node, clip, _ = group or Group(self._node(proto), None, [])
         TRANSLATIONS[proto.op_type](node)
         if clip:
             fuse(node, limits(self._node(clip)))
@@ -137,8 +145,7 @@ class Layering:
     def _stored(self, proto: NodeProto) -> Value:
         """The quantized side of a QuantizeLinear or DequantizeLinear."""
         options, value = _options(proto), self.values.value
-        if options.get("block_size"):
-            raise Unsupported("it is quantized in blocks")
+        need(not options.get("block_size"), "it is quantized in blocks")
         name, tensor = value((proto.output if proto.op_type == QUANTIZE else proto.input)[0])
         offsets = value(proto.input[2]).numbers() if any(proto.input[2:]) else []
         return Value(name, quantized(tensor, value(proto.input[1]).numbers(), offsets, options.get("axis", 1)))
@@ -148,8 +155,7 @@ class Layering:
         is_wanted = reader and not others and not reader.domain and reader.op_type in kinds
         return reader if reader and is_wanted and reader.input[0] == name else None
 
-    def _group(self, node: NodeProto) -> tuple[Node, NodeProto | None, list[NodeProto]] | None:
-        """The node on quantized values if it is in QDQ form, its activation, and the later nodes it takes in."""
+    def _group(self, node: NodeProto) -> Group | None:
         if node.op_type in (*QDQ, "Cast") or node.op_type not in TRANSLATIONS or node.domain:
             return None
         sources, after, clip = {}, {}, None
@@ -170,7 +176,7 @@ class Layering:
                 return None
             if any(stored[name].tensor.dtype is not first.dtype for name in after):  # Arm NN's ops keep their type.
                 return None
-            return (self._node(node, stored), clip, [*after.values(), *filter(None, [clip])]) if sources else None
+            return Group(self._node(node, stored), clip, [*after.values(), *filter(None, [clip])]) if sources else None
         except (Unsupported, *MALFORMED):
             return None  # Each of the nodes then says what is wrong with it.
 

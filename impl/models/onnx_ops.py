@@ -9,18 +9,12 @@ from msgspec import structs
 from ...conformance.dtypes import INTEGER_RANGE, QUANTIZED, SIGNED32
 from ...conformance.ops.windows import Window, window_params
 from ...conformance.tensor import Tensor, transposed
-from .. import Unsupported
 from . import node as forms
-from .node import Node, Translation, Value, binary, clamp, simple
+from .node import Node, Translation, Value, activation, binary, clamp, need, simple
 
 RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 # Their cases copy stored values, so they can't stand for a change of quantization.
 COPYING = (*RESHAPES, "DepthToSpace", "Dropout", "Identity", "Slice", "Transpose")
-
-
-def _need(condition: object, reason: str) -> None:
-    if not condition:
-        raise Unsupported(reason)
 
 
 def _listed(node: Node, name: str, index: int, default: Any = None) -> Any:
@@ -30,7 +24,7 @@ def _listed(node: Node, name: str, index: int, default: Any = None) -> Any:
 
 def _image(value: Value) -> Value:
     """A signal is an image of one row."""
-    _need(2 <= len(value.shape) <= 4, "the operator set has windows of one or two axes only")
+    need(2 <= len(value.shape) <= 4, "the operator set has windows of one or two axes only")
     return value.reshaped(*value.shape[:2], *(1,) * (4 - len(value.shape)), *value.shape[2:])
 
 
@@ -49,7 +43,7 @@ def _bias(node: Node, x: Value, weight: Tensor, count: int) -> Tensor | None:
     if not node.has(2):
         return None
     given = node.input(2)
-    _need(given.tensor.size == count == (given.shape or (1,))[-1], "its bias is not one value for each output channel")
+    need(given.tensor.size == count == (given.shape or (1,))[-1], "its bias is not one value for each output channel")
     bias = given.reshaped(-1).tensor
     if weight.per_axis and x.tensor.dtype in QUANTIZED:
         return structs.replace(bias, scales=bias.scales * (count // len(bias.scales)), quant_dim=0)
@@ -61,7 +55,7 @@ def convolution(node: Node) -> None:
     rows, cols = _windows(node, x, node.input(1).shape[2:])
     bias = _bias(node, x, weight, weight.shape[0])
     if (groups := node.options.get("group", 1)) > 1:
-        _need(groups == x.shape[1], "the only grouped convolution in the operator set is the depthwise one")
+        need(groups == x.shape[1], forms.ONLY_DEPTHWISE)
         filters = structs.replace(weight, shape=(weight.shape[0], *weight.shape[2:]))
         op, weight = "DepthwiseConvolution2d", forms.depthwise_weight(filters, groups)
     params = window_params(rows, cols) | {"dilation_y": rows.dilation, "dilation_x": cols.dilation}
@@ -72,8 +66,8 @@ def transpose_convolution(node: Node) -> None:
     x, y, given = _image(node.input()), _image(node.output()), node.options
     weight = transposed(_image(node.input(1)).tensor, (1, 0, 2, 3))
     windows, scheme = _windows(node, x, node.input(1).shape[2:]), given.get("auto_pad", "")
-    _need(given.get("group", 1) == 1, "TransposeConvolution2d has no groups")
-    _need(all(axis.dilation == 1 for axis in windows), "TransposeConvolution2d has no dilation")
+    need(given.get("group", 1) == 1, "TransposeConvolution2d has no groups")
+    need(all(axis.dilation == 1 for axis in windows), "TransposeConvolution2d has no dilation")
     if "output_shape" in given or scheme.startswith("SAME"):
         extras = [0, 0, *given.get("output_padding", [])][-2:]
         for index, (axis, size, extra) in enumerate(zip(windows, y.shape[2:], extras, strict=True)):
@@ -88,9 +82,9 @@ def transpose_convolution(node: Node) -> None:
 
 def fully_connected(node: Node) -> None:
     given, weight = node.options, node.input(1).tensor
-    _need(weight.rank == 2, "FullyConnected multiplies by one matrix, not by a batch of them")
+    need(weight.rank == 2, "FullyConnected multiplies by one matrix, not by a batch of them")
     is_plain = not given.get("transA") and given.get("alpha", 1) == 1 and (given.get("beta", 1) == 1 or not node.has(2))
-    _need(is_plain, "FullyConnected neither scales its terms nor transposes its input")
+    need(is_plain, "FullyConnected neither scales its terms nor transposes its input")
     is_transposed = bool(given.get("transB"))
     depth, units = weight.shape[::-1] if is_transposed else weight.shape
     x, y = node.input().reshaped(-1, depth), node.output().reshaped(-1, units)
@@ -102,7 +96,7 @@ def pooling(pool_type: str) -> Translation:
     def translate(node: Node) -> None:
         x, given = _image(node.input()), node.options
         rows, cols = _windows(node, x, given.get("kernel_shape") or node.input().shape[2:])
-        _need(rows.dilation == cols.dilation == 1, "Pooling2d has no dilation")
+        need(rows.dilation == cols.dilation == 1, "Pooling2d has no dilation")
         params = window_params(rows, cols) | {"pool_type": pool_type, "pool_height": rows.taps, "pool_width": cols.taps}
         params["output_shape_rounding"] = "Ceiling" if given.get("ceil_mode") else "Floor"
         params["padding_method"] = "IgnoreValue" if given.get("count_include_pad") else "Exclude"
@@ -113,22 +107,22 @@ def pooling(pool_type: str) -> Translation:
 
 def resize(node: Node) -> None:
     x, y, given = node.input(), node.output(), node.options
-    _need(len(x.shape) == 4 and x.shape[:2] == y.shape[:2], "Resize changes only the height and width of an image")
+    need(len(x.shape) == 4 and x.shape[:2] == y.shape[:2], "Resize changes only the height and width of an image")
     is_old, mode = given["opset"] < 11, given.get("mode", "nearest")
     coordinates = "asymmetric" if is_old else given.get("coordinate_transformation_mode", "half_pixel")
     if coordinates == "pytorch_half_pixel" and min(y.shape[2:]) > 1:
         coordinates = "half_pixel"
-    _need(mode in ("nearest", "linear") and not given.get("antialias"), "Resize is bilinear or nearest, unfiltered")
-    _need(coordinates in ("asymmetric", "half_pixel", "align_corners"), f"Resize has no {coordinates} coordinates")
+    need(mode in ("nearest", "linear") and not given.get("antialias"), "Resize is bilinear or nearest, unfiltered")
+    need(coordinates in ("asymmetric", "half_pixel", "align_corners"), f"Resize has no {coordinates} coordinates")
     scales = _listed(node, "scales", 1 if is_old else 2) or []
     ratios = [after / before for before, after in zip(x.shape, y.shape, strict=True)]
-    _need(not scales or np.allclose(scales[-2:], ratios[-2:], rtol=1e-6), "its scales don't give whole sizes")
+    need(not scales or np.allclose(scales[-2:], ratios[-2:], rtol=1e-6), "its scales don't give whole sizes")
     if mode == "nearest" and not is_old:
         rounding = given.get("nearest_mode", "round_prefer_floor")
         # Enlarging by a whole factor puts no half-pixel centre on a tie.
         no_ties = coordinates == "half_pixel" and rounding.startswith("round") and not any(each % 1 for each in ratios)
         wanted = "floor" if coordinates == "asymmetric" else "round_prefer_ceil"
-        _need(rounding == wanted or no_ties, f"Resize doesn't round {coordinates} coordinates by {rounding}")
+        need(rounding == wanted or no_ties, f"Resize doesn't round {coordinates} coordinates by {rounding}")
     node.add(
         "Resize",
         method="Bilinear" if mode == "linear" else "NearestNeighbor",
@@ -140,7 +134,7 @@ def resize(node: Node) -> None:
 
 
 def batch_normalization(node: Node) -> None:
-    _need(not node.options.get("training_mode"), "it is in training mode")
+    need(not node.options.get("training_mode"), "it is in training mode")
     x, *statistics = node.inputs()
     names: list[str] = ["gamma", "beta", "mean", "variance"]
     constants = {name: each.tensor for name, each in zip(names, statistics, strict=True)}
@@ -152,20 +146,20 @@ def batch_normalization(node: Node) -> None:
 def instance_normalization(node: Node) -> None:
     (gamma, *gammas), (beta, *betas) = ({*node.input(index).numbers()} for index in (1, 2))
     is_shared = not gammas and not betas and node.input(1).tensor.dtype not in QUANTIZED
-    _need(is_shared, "InstanceNormalization has one real gamma and beta for all channels")
+    need(is_shared, "InstanceNormalization has one real gamma and beta for all channels")
     params = {"gamma": float(gamma), "beta": float(beta), "eps": node.options.get("epsilon", 1e-5)}
     node.add("InstanceNormalization", [_image(node.input())], [_image(node.output())], None, **params)
 
 
 def local_response(node: Node) -> None:
     given, size = node.options, node.options["size"]
-    _need(size % 2, "Normalization has no even size")
+    need(size % 2, "Normalization has no even size")
     alpha = given.get("alpha", 1e-4) / size
     node.add("Normalization", norm_size=size, alpha=alpha, beta=given.get("beta", 0.75), k=given.get("bias", 1.0))
 
 
 def l2_normalization(node: Node) -> None:
-    _need(node.options.get("p", 2) == 2, "the operator set has only the L2 norm")
+    need(node.options.get("p", 2) == 2, "the operator set has only the L2 norm")
     shape = node.input().shape
     axis = node.options.get("axis", -1) % len(shape)
     if axis == len(shape) - 1:
@@ -197,9 +191,9 @@ def limits(node: Node) -> dict[str, Any]:
 
 
 def pad(node: Node) -> None:
-    _need(node.options.get("mode", "constant") == "constant", "Pad fills with a constant only")
+    need(node.options.get("mode", "constant") == "constant", "Pad fills with a constant only")
     y, pads, value = node.output().tensor, _listed(node, "pads", 1), _real(node, "value", 2, 0.0)
-    _need(min(pads) >= 0, "Pad doesn't crop")
+    need(min(pads) >= 0, "Pad doesn't crop")
     axes = [axis % y.rank for axis in _listed(node, "axes", 3, range(y.rank))]
     pairs = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
     if y.dtype in QUANTIZED:
@@ -224,7 +218,7 @@ def slice_(node: Node) -> None:
 def reduction(operation: str) -> Translation:
     def translate(node: Node) -> None:
         axes = _listed(node, "axes", 1)
-        _need(axes or not node.options.get("noop_with_empty_axes"), "it reduces no axis")
+        need(axes or not node.options.get("noop_with_empty_axes"), "it reduces no axis")
         forms.reduction(node, operation, axes or range(len(node.input().shape)), bool(node.options.get("keepdims", 1)))
 
     return translate
@@ -232,7 +226,7 @@ def reduction(operation: str) -> Translation:
 
 def sum_of_squares(node: Node) -> None:
     x = node.input()
-    _need(x.tensor.dtype not in QUANTIZED, "it gives no quantization for the squares")
+    need(x.tensor.dtype not in QUANTIZED, "it gives no quantization for the squares")
     reduction("Sum")(node)
     total, squares = node.layers.pop(), Value(f"{node.output().name}/squares", x.tensor)
     node.add("Activation", [x], [squares], function="Square")
@@ -240,28 +234,24 @@ def sum_of_squares(node: Node) -> None:
 
 
 def arg_min_max(node: Node) -> None:
-    _need(not node.options.get("select_last_index"), "ArgMinMax gives the first of equal elements")
+    need(not node.options.get("select_last_index"), "ArgMinMax gives the first of equal elements")
     forms.arg_min_max(node, node.operator.removeprefix("Arg"), node.options.get("axis", 0))
 
 
 def reciprocal(node: Node) -> None:
     x = node.input()
-    _need(x.tensor.dtype not in QUANTIZED, "it gives no quantization for the dividend")
+    need(x.tensor.dtype not in QUANTIZED, "it gives no quantization for the dividend")
     node.add("Division", [Value("", x.tensor.shaped((1,) * len(x.shape)).holding(1)), x])
 
 
 def blocks(node: Node) -> None:
-    _need(node.options.get("mode", "DCR") == "DCR", "the operator set has only the DCR order of blocks")
+    need(node.options.get("mode", "DCR") == "DCR", "the operator set has only the DCR order of blocks")
     node.add(node.operator, block_size=node.options["blocksize"], data_layout="NCHW")
 
 
 def fill(node: Node) -> None:
     sizes = Value(node.input().name, Tensor.of(node.input().shape, SIGNED32))
     node.add("Fill", [sizes], value=float(node.options.get("value", [0])[0]))
-
-
-def _activation(function: str, **params: float) -> Translation:
-    return simple("Activation", function=function, **params)
 
 
 ARITHMETIC = {"Add": "Addition", "Sum": "Addition", "Sub": "Subtraction", "Mul": "Multiplication", "Div": "Division"}
@@ -292,7 +282,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "Elu": lambda node: node.add("Activation", function="Elu", a=node.options.get("alpha", 1.0)),
     "Floor": simple("Floor"),
     "Gather": lambda node: forms.gather(node, node.options.get("axis", 0)),
-    "HardSwish": _activation("HardSwish"),
+    "HardSwish": activation("HardSwish"),
     "InstanceNormalization": instance_normalization,
     "LRN": local_response,
     "LeakyRelu": lambda node: node.add("Activation", function="LeakyReLu", a=node.options.get("alpha", 0.01)),
@@ -302,10 +292,10 @@ TRANSLATIONS: dict[str, Translation] = {
     "QuantizeLinear": simple("Quantize"),
     "Reciprocal": reciprocal,
     "ReduceSumSquare": sum_of_squares,
-    "Sigmoid": _activation("Sigmoid"),
+    "Sigmoid": activation("Sigmoid"),
     "Slice": slice_,
-    "Softplus": _activation("SoftReLu"),
+    "Softplus": activation("SoftReLu"),
     "Split": lambda node: forms.split(node, node.input(), node.options.get("axis", 0), node.outputs()),
-    "Tanh": _activation("TanH", a=1.0, b=1.0),
+    "Tanh": activation("TanH", a=1.0, b=1.0),
     "Transpose": lambda node: forms.transpose(node, node.options.get("perm", [*range(len(node.input().shape))][::-1])),
 }

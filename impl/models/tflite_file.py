@@ -11,10 +11,9 @@ from ...conformance.arithmetic import scales_along
 from ...conformance.dtypes import FLOATS, QUANTIZED, STORAGE
 from ...conformance.errors import UsageError
 from ...conformance.tensor import Shape
-from .. import Unsupported
 from ..tflite.schema import BUILTINS, flexbuffers, generated
 from .model import Layer, Reading, plausible, within_limit
-from .node import DTYPES, NO_CASE, Node, Value, fuse, quantized, tensor_of
+from .node import DTYPES, NO_CASE, Node, Value, fuse, need, quantized, tensor_of
 from .tflite_ops import FUSED, TRANSLATIONS
 
 OPERATOR_NAMES = {code: name for name, code in BUILTINS.items()}
@@ -122,12 +121,12 @@ class Subgraph:
             if kind in UNPACKING and (self.tensors[inputs[0]].Sparsity() or self._is_stored(inputs[0])):
                 self._unpack(inputs[0], outputs[0])
                 return []
-            if kind not in TRANSLATIONS:
-                raise Unsupported(NO_CASE)
+            need(kind in TRANSLATIONS, NO_CASE)
             custom: Any = flexbuffers.Loads(operator.CustomOptionsAsNumpy().tobytes()) if kind not in BUILTINS else {}
             intermediates = {"intermediates": [*map(self.value, _items(operator, "Intermediates"))]}
-            sides = ([partial(self.value, each) if each >= 0 else None for each in side] for side in (inputs, outputs))
-            node = Node(name, kind, next(sides), [*filter(None, next(sides))], options | custom | intermediates)
+            operands = [partial(self.value, each) if each >= 0 else None for each in inputs]
+            results = [partial(self.value, each) for each in outputs if each >= 0]
+            node = Node(name, kind, operands, results, options | custom | intermediates)
             TRANSLATIONS[kind](node)
             if kind != "LSTM" and (activation := options.get("fusedActivationFunction")):
                 fuse(node, FUSED[activation])

@@ -11,13 +11,12 @@ from ...conformance.ops.joining import origins
 from ...conformance.ops.windows import Window, window_params
 from ...conformance.scalars import f32
 from ...conformance.tensor import Tensor, transposed
-from .. import Unsupported
 from ..tflite.elementwise import BUILTIN_OF, CLAMPS
 from ..tflite.normalization import L2_EPS, REDUCERS
 from ..tflite.schema import DETECTION, Fused, Padding
 from ..tflite.windowed import POOLS
 from . import node as forms
-from .node import Node, Translation, Value, binary, clamp, simple
+from .node import Node, Translation, Value, activation, binary, clamp, need, simple
 from .tflite_lstm import lstm
 
 TANH = {"function": "TanH", "a": 1.0, "b": 1.0}
@@ -52,8 +51,8 @@ def convolution(node: Node) -> None:
         filters = transposed(weight, (3, 1, 2, 0))
         weight = forms.depthwise_weight(structs.replace(filters, shape=filters.shape[:3]), x.shape[3])
         op = "DepthwiseConvolution2d"
-    elif weight.shape[3] != x.shape[3]:
-        raise Unsupported("the only grouped convolution in the operator set is the depthwise one")
+    else:
+        need(weight.shape[3] == x.shape[3], forms.ONLY_DEPTHWISE)
     params = window_params(rows, cols) | {"dilation_y": rows.dilation, "dilation_x": cols.dilation}
     forms.weighted(node, op, x, node.output(), weight, _bias(node, 2, x, weight), **params, **NHWC)
 
@@ -69,8 +68,7 @@ def transpose_convolution(node: Node) -> None:
 
 
 def fully_connected(node: Node) -> None:
-    if node.options.get("weightsFormat"):
-        raise Unsupported("its weights are shuffled")
+    need(not node.options.get("weightsFormat"), "its weights are shuffled")
     weight = node.input(1).tensor
     x, y = node.input().reshaped(-1, weight.shape[1]), node.output().reshaped(-1, weight.shape[0])
     forms.weighted(node, "FullyConnected", x, y, weight, _bias(node, 2, x, weight), transpose_weight_matrix=True)
@@ -79,8 +77,8 @@ def fully_connected(node: Node) -> None:
 def pooling(pool_type: str) -> Translation:
     def translate(node: Node) -> None:
         rows, cols = _windows(node, node.input(), node.options["filterHeight"], node.options["filterWidth"])
-        sizes = {"pool_height": rows.taps, "pool_width": cols.taps}
-        node.add("Pooling2d", None, None, None, pool_type=pool_type, **sizes, **window_params(rows, cols), **NHWC)
+        params: dict[str, Any] = {"pool_height": rows.taps, "pool_width": cols.taps, **NHWC}
+        node.add("Pooling2d", pool_type=pool_type, **params, **window_params(rows, cols))
 
     return translate
 
@@ -102,8 +100,7 @@ def local_response(node: Node) -> None:
 
 
 def squared_difference(node: Node) -> None:
-    if node.output().tensor.dtype in QUANTIZED:
-        raise Unsupported("it gives no quantization for the difference")
+    need(node.output().tensor.dtype not in QUANTIZED, "it gives no quantization for the difference")
     binary("Subtraction")(node)
     forms.fuse(node, {"function": "Square"})
 
@@ -121,8 +118,8 @@ def pad(node: Node) -> None:
 def strided_slice(node: Node) -> None:
     given, rank = node.options, len(node.input().shape)
     begin, end, stride = (node.input(index).numbers() for index in (1, 2, 3))
-    if given.get("ellipsisMask") or given.get("newAxisMask") or given.get("offset"):
-        raise Unsupported("StridedSlice has no ellipsis, new axis or relative end")
+    is_plain = not any(map(given.get, ("ellipsisMask", "newAxisMask", "offset")))
+    need(is_plain, "StridedSlice has no ellipsis, new axis or relative end")
     rest, unnamed = rank - len(begin), 2**rank - 2 ** len(begin)
     node.add(
         "StridedSlice",
@@ -152,15 +149,14 @@ def unpack(node: Node) -> None:
 
 
 def gather(node: Node) -> None:
-    if node.options.get("batchDims"):
-        raise Unsupported("Gather has no batch axes")
+    need(not node.options.get("batchDims"), "Gather has no batch axes")
     forms.gather(node, node.options.get("axis", 0))
 
 
 def reduction(operation: str) -> Translation:
     def translate(node: Node) -> None:
-        if not (axes := node.input(1).numbers()):
-            raise Unsupported("it reduces no axis")
+        axes = node.input(1).numbers()
+        need(axes, "it reduces no axis")
         forms.reduction(node, operation, axes, bool(node.options.get("keepDims")))
 
     return translate
@@ -209,7 +205,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "CONCATENATION": lambda node: forms.concat(node, node.options.get("axis", 0)),
     "DEPTH_TO_SPACE": lambda node: node.add("DepthToSpace", block_size=node.options["blockSize"]),
     "DEQUANTIZE": lambda node: forms.cast(node) if node.input().tensor.dtype in FLOATS else node.add("Dequantize"),
-    "ELU": simple("Activation", function="Elu", a=1.0),
+    "ELU": activation("Elu", a=1.0),
     "FILL": lambda node: node.add("Fill", value=float(node.input(1).numbers()[0])),
     "FLOOR": simple("Floor"),
     "FULLY_CONNECTED": fully_connected,
