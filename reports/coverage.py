@@ -54,12 +54,12 @@ def gated(report: Report, percent: float | None) -> Report:
     return structs.replace(report, shortfall=shortfall)
 
 
-def status(part: Row | Cell, excused: bool = False) -> Status:
-    """`excused` says that the baseline holds every fault of its op."""
+def status(part: Row | Cell, is_excused: bool = False) -> Status:
+    """`is_excused` says that the baseline holds every fault of its op."""
     if isinstance(part, Row):
         part = Cell(part.counts.passed, part.counts.failed, part.counts.unsupported)
     if part.fail:
-        return "known" if excused else "fail"
+        return "known" if is_excused else "fail"
     return "pass" if part.passed else "unsupported" if part.unsupported else "untested"
 
 

@@ -35,14 +35,14 @@ def render(*reports: Report, since: Report | None = None) -> str:
     names, labels = text.titles(reports), change_of(found)
     owned = [(name, finding) for name, report in zip(names, reports, strict=True) for finding in report.findings]
     owned.sort(key=lambda each: (labels.get(each[1].id) != "new", each[1].known))
-    card = _environment().get_template("finding.jinja")
+    page, card = map(_environment().get_template, ("page.jinja", "finding.jinja"))
     cards, room = [], DETAIL_BYTES
     for name, finding in owned:
         owner, change = name if len(reports) > 1 else "", labels.get(finding.id)
         html = card.render(finding=finding, owner=owner, change=change, full=room > 0, expanded=len(cards) < 8)
         cards.append(Markup(html))
         room -= len(html.encode())
-    return (_environment().get_template("page.jinja")).render(
+    return page.render(
         reports=reports,
         names=names,
         suites=coverage.aligned(reports),
@@ -85,8 +85,10 @@ def _elements(mismatch: Mismatch) -> Iterator[Element]:
 
 def _shown(value: float | str) -> str:
     """Float results and their bounds are float32 values or narrower, which need fewer digits."""
-    if isinstance(value, str) or (value % 1 == 0 and abs(value) <= 2**63):
-        return value if isinstance(value, str) else str(int(value))
+    if isinstance(value, str):
+        return value
+    if value % 1 == 0 and abs(value) <= 2**63:
+        return str(int(value))
     with np.errstate(over="ignore"):
         return str(np.float32(value))
 

@@ -27,7 +27,7 @@ def render(*reports: Report, since: Report | None = None) -> str:
         heading = f"Since {name_of(since)}, {seeds_of(since)}: "
         parts.append(heading + ", ".join(f"{len(findings)} {change}" for change, findings in found.items()))
         parts += [_listed(change, [*map(headline, findings)]) for change, findings in found.items() if findings]
-    return "\n\n".join([*parts, "\n".join(map(summary, reports, names))])
+    return "\n\n".join([*parts, "\n".join(map(_summary, reports, names))])
 
 
 def _listed(heading: str, lines: Sequence[str]) -> str:
@@ -69,9 +69,9 @@ def _tabulated(suite: str, headers: list[str], lines: list[list[str]]) -> str:
     return f"{one_line(suite)}\n" + tabulate(lines, headers, colalign=align, disable_numparse=True)
 
 
-def summary(report: Report, name: str = "") -> str:
+def _summary(report: Report, name: str) -> str:
     totals, new = report.totals, len(report.new_findings)
-    text = f"{name or name_of(report)}: {totals.cases:,} cases, {totals.passed:,} pass, {totals.failed:,} fail"
+    text = f"{name}: {totals.cases:,} cases, {totals.passed:,} pass, {totals.failed:,} fail"
     text += f", {totals.unsupported:,} unsupported; {counted(new, 'finding') if new else 'no findings'}"
     if known := len(report.findings) - new:
         text += f" besides {known} in the baseline"

@@ -4,6 +4,7 @@ import io
 import textwrap
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -11,10 +12,10 @@ import numpy as np
 
 from ...conformance.bounds import Allowed
 from ...conformance.compare import BIAS_LIMIT, bias_sample
-from ...conformance.dtypes import BFLOAT16, BOOLEAN, STORAGE, Array
+from ...conformance.dtypes import BFLOAT16, BOOLEAN, Array
 from ...conformance.tensor import Tensor
 from ..text import one_line
-from ..vectors.vector import Limits
+from ..vectors.vector import Limits, for_npy
 
 SCRIPT, DATA = "reproduce.py", "data.npz"
 NOTE_LINES, NOTE_LENGTH = 60, 600
@@ -31,7 +32,7 @@ class Attempt(NamedTuple):
 @cache
 def _templates() -> jinja2.Environment:
     return jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -71,18 +72,18 @@ def _wrapped(notes: Sequence[str]) -> list[str]:
 
 def _fed(x: Tensor) -> Array:
     """NumPy has no bfloat16, so its bits are stored as uint16, which no other type is."""
-    return (
-        x.stored.astype(bool) if x.dtype is BOOLEAN else x.stored.view(np.uint16) if x.dtype is BFLOAT16 else x.stored
-    )
+    return x.stored.view(np.uint16) if x.dtype is BFLOAT16 else _values(x)
+
+
+def _values(x: Tensor) -> Array:
+    return x.stored.astype(bool) if x.dtype is BOOLEAN else x.stored
 
 
 def _judging(output: Tensor, allowed: Allowed) -> dict[str, Array]:
     limits = Limits.of(output, allowed)
-    low, high = map(np.stack, zip(*limits.intervals, strict=True))
     nan_ok = np.zeros(output.shape, bool) if limits.nan_ok is None else limits.nan_ok.astype(bool)
-    expected = output.stored.astype(bool) if output.dtype is BOOLEAN else output.stored
-    parts = {"expected": expected, "low": low, "high": high, "nan_ok": nan_ok}
+    parts = {"expected": _values(output), **limits.stacked(), "nan_ok": nan_ok}
     if (sample := bias_sample(output, allowed)) is not None:
         ideal = np.ravel(allowed.ideal)[sample]
         parts["sample"] = np.stack([sample, np.rint(ideal), np.sign(ideal - output.offset)]).astype(np.int64)
-    return {name: each.astype(np.float32) if each.dtype == STORAGE[BFLOAT16] else each for name, each in parts.items()}
+    return {name: for_npy(each) for name, each in parts.items()}

@@ -11,11 +11,11 @@ import numpy as np
 from msgspec import structs
 
 from ...conformance.codec import encode
-from ...conformance.dtypes import BFLOAT16, STORAGE, Array
+from ...conformance.dtypes import Array
 from ...conformance.errors import UsageError
 from ..storage import whole_file, write_whole
 from . import header
-from .vector import Limits, Vector, named
+from .vector import Limits, Vector, for_npy, named
 
 
 def write(vectors: Iterable[Vector], path: Path, about: str) -> None:
@@ -52,8 +52,8 @@ def _lines(vectors: Iterable[Vector], about: str) -> Iterator[bytes]:
 
 def _write_npz(vectors: Iterable[Vector], file: BinaryIO, about: str) -> None:
     def add(key: str, values: Array) -> None:
-        content = io.BytesIO()  # .npy has no bfloat16, and float32 holds every such value.
-        np.save(content, values.astype(np.float32) if values.dtype == STORAGE[BFLOAT16] else values)
+        content = io.BytesIO()
+        np.save(content, for_npy(values))
         archive.writestr(zipfile.ZipInfo(f"{key}.npy"), content.getvalue(), zipfile.ZIP_DEFLATED)
 
     names = []
@@ -66,8 +66,8 @@ def _write_npz(vectors: Iterable[Vector], file: BinaryIO, about: str) -> None:
                 if tensor.data is not None:
                     add(f"{name}/{slot.name}", tensor.stored)
             for index, limits in enumerate(vector.limits):
-                for end, values in zip(("low", "high"), zip(*limits.intervals, strict=True), strict=True):
-                    add(f"{name}/output{index}.{end}", np.stack(values))
+                for end, values in limits.stacked().items():
+                    add(f"{name}/output{index}.{end}", values)
                 if limits.nan_ok is not None:
                     add(f"{name}/output{index}.nan_ok", limits.nan_ok.astype(bool))
         add("names", np.array(names))

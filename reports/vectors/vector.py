@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ...conformance.bounds import Allowed
 from ...conformance.case import Case
-from ...conformance.dtypes import STORAGE, Array
+from ...conformance.dtypes import BFLOAT16, STORAGE, Array
 from ...conformance.tensor import Tensor
 
 
@@ -29,6 +29,16 @@ class Limits(NamedTuple):
         for each in every:
             nan_ok |= False if each.nan_ok is None else each.nan_ok
         return cls([(stored(each.low), stored(each.high)) for each in every], nan_ok if nan_ok.any() else None)
+
+    def stacked(self) -> dict[str, Array]:
+        """`low` and `high`, whose first axis is the interval."""
+        low, high = map(np.stack, zip(*self.intervals, strict=True))
+        return {"low": low, "high": high}
+
+
+def for_npy(values: Array) -> Array:
+    """.npy has no bfloat16, and float32 holds every such value."""
+    return values.astype(np.float32) if values.dtype == STORAGE[BFLOAT16] else values
 
 
 class Vector(Struct, gc=False):
