@@ -17,7 +17,6 @@ from ..conformance import golden
 from ..conformance.bounds import Allowed
 from ..conformance.brief import case_lines
 from ..conformance.case import Case
-from ..conformance.casefile import read_cases
 from ..conformance.codec import case_from, encode
 from ..conformance.errors import UsageError, unknown
 from ..conformance.planner.interpreter import Unrunnable
@@ -33,8 +32,8 @@ from ..reports.reproducer import Attempt
 from ..reports.results import Finding, Implementation, Report
 from ..reports.storage import write_whole
 from ..reports.text import headline, remarks
-from .replaying import prepared, reported, saved_findings, source_and_ids
 from .saved import Saved
+from .sources import cases_in, prepared, reported, saved_findings, source_and_ids
 
 RUNTIMES = ("litert", "onnxruntime", "openvino")
 MAX_EXPORTS = 1000
@@ -85,9 +84,8 @@ def export(
     outcomes = []
     for subject, name in zip(subjects, _folder_names(subjects), strict=True):
         try:
-            outcomes.append(
-                Outcome(folder / name, _files(runtime, exported, subject, configured | subject.options | options))
-            )
+            files = _files(runtime, exported, subject, configured | subject.options | options)
+            outcomes.append(Outcome(folder / name, files))
         except (Rejected, Unsupported, Unrunnable) as refusal:
             outcomes.append(Outcome(folder / name, {}, f"{name} can't be exported: {refusal}"))
     refusals = [each.refusal for each in outcomes if each.refusal]
@@ -99,15 +97,13 @@ def export(
 
 def _of_cases(path: str | Path, runtime: str) -> Iterator[Subject]:
     """A case's `meta` may name the `runtime` and `options` that it fails with, and say `what` goes wrong."""
-    line, stem = 0, Path(path).name.partition(".")[0]
-    for line, case in read_cases(path):
+    stem = Path(path).name.partition(".")[0]
+    for line, case in cases_in(path):
         meta = case.meta if isinstance(case.meta, dict) else {}
         found = meta.get("options") if meta.get("runtime") == runtime else None
         options = {key: str(value) for key, value in found.items()} if isinstance(found, dict) else {}
         notes = [f"{case.op}: {meta['what']}" if "what" in meta else case.op, *case_lines(case.without_answers())]
         yield Subject(stem if line == 1 else f"{stem}-{line}", case, notes, options)
-    if not line:
-        raise UsageError(f"{path} holds no case")
 
 
 def _of_finding(finding: Finding, options: dict[str, str]) -> Subject:
@@ -120,7 +116,9 @@ def _replay_options(finding: Finding, runtime: str) -> dict[str, str]:
     words = []
     with suppress(ValueError):
         words = shlex.split(finding.replay)
-    pairs = (word.partition("=") for flag, word in pairwise(words) if flag == "--option" and words[2] == runtime)
+    if words[:3] != ["nnconform", "replay", runtime]:
+        return {}
+    pairs = (word.partition("=") for flag, word in pairwise(words) if flag == "--option")
     return {key: value for key, _, value in pairs}
 
 

@@ -1,8 +1,10 @@
 """Vectors for `generate`: what the suites would send, taken down instead of sent."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from itertools import groupby
+from pathlib import Path
 from types import SimpleNamespace
 from typing import cast
 
@@ -13,18 +15,56 @@ from ..conformance import golden
 from ..conformance.arithmetic import Accuracy
 from ..conformance.codec import encode
 from ..conformance.compare import compare
+from ..conformance.dtypes import DType
+from ..conformance.errors import UsageError, unknown
 from ..conformance.ops import OPERATORS
-from ..impl.protocol import Greeting
+from ..conformance.tensor import Layout
+from ..impl.protocol import PROTOCOL, Greeting
 from ..impl.session import Session
 from ..reports.coverage import hits
+from ..reports.vectors import files
 from ..reports.vectors.vector import Limits, Vector
 from ..strategies.edits import PAIR
 from ..strategies.siblings import Sibling
 from .campaign import check_names, units_of
 from .cells import blank_row, tally
+from .configuring import names_in
+from .ledger import versions
 from .settings import Settings, Unit
 from .suites import suites_for
 from .trial import Outcome, Trial
+
+SUITES = ("execute", "validate")
+
+
+def greeting_for(settings: Settings, dtypes: Iterable[str], layout: str | None, accuracy: Accuracy) -> Greeting:
+    """That of the target which the vectors are for."""
+    dtypes = names_in(dtypes)
+    for kind, names, known in (("suite", settings.suites, SUITES), ("dtype", dtypes, [*map(str, DType)])):
+        if strange := [name for name in names if name not in known]:
+            raise unknown(kind, strange[0], known)
+    layouts = (Layout(layout),) if layout else None
+    return Greeting(PROTOCOL, SUITES, dtypes=tuple(map(DType, dtypes)) or None, layouts=layouts, accuracy=accuracy)
+
+
+def write(path: Path, settings: Settings, greeting: Greeting, is_minimal: bool) -> Counter[str]:
+    """Returns how many vectors each suite got."""
+    counts, accuracy = Counter[str](), greeting.accuracy
+
+    def counting(vectors: Iterable[Vector]) -> Iterator[Vector]:
+        for vector in vectors:
+            counts[vector.suite] += 1
+            yield vector
+        if not counts:
+            raise UsageError("these options leave no case to write")
+
+    facts = {name: versions()[name] for name in ("nnconform", "hypothesis", "numpy")}
+    facts |= {"seed": settings.seed, "contract": settings.contract}
+    facts |= {"accumulator": accuracy.accumulator, "requantization": accuracy.requantization}
+    about = ", ".join(f"{name} {value}" for name, value in facts.items())
+    vectors = drawn(settings, greeting)
+    files.write(counting(minimal(vectors) if is_minimal else vectors), path, about)
+    return counts
 
 
 def drawn(settings: Settings, greeting: Greeting) -> Iterator[Vector]:

@@ -54,9 +54,8 @@ class Summary:
                     storage.save(report, path if number == 1 else path.with_stem(f"{path.stem}-{number}"))
             except UsageError as error:
                 self._problems.append(str(error))
-        if (
-            self._problems or any(report.failed for report in self._reports.values())
-        ) and exitstatus == pytest.ExitCode.OK:
+        failed = self._problems or any(report.failed for report in self._reports.values())
+        if failed and exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

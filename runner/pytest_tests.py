@@ -13,8 +13,8 @@ from msgspec import Struct, structs
 from ..conformance.errors import UsageError
 from ..reports.results import Finding, Report, Row, place_of
 from ..reports.text import finding_text, headline, printable
-from .api import settings_for
 from .campaign import check_names, idle_rows, units_of
+from .configuring import settings_for
 from .ledger import Ledger
 from .pytest_plugin import SEED, Conformance
 from .retrying import earlier_failures, retried

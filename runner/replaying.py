@@ -1,67 +1,30 @@
 """Running the findings of a report, saved findings, or the cases of a file, again."""
 
-import os
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from msgspec import structs
 
 from ..conformance.case import Case
-from ..conformance.casefile import read_cases
-from ..conformance.errors import UsageError, unknown
+from ..conformance.errors import UsageError
 from ..impl.session import Session
-from ..reports import storage
-from ..reports.results import FORMAT, Counts, Finding, Report, Row
-from .api import NOT_FOR_REPLAY, settings_for
+from ..reports.results import Counts, Finding, Report, Row
 from .campaign import check_names, gather
 from .ledger import Ledger, Place
 from .retrying import retried
-from .saved import FOLDER, Saved
 from .settings import Settings, Unit
+from .sources import Source, cases_in, reported, saved_findings, source_and_ids
 from .suite import Suite
 from .suites import SUITES
 from .workers import Result, run_unit
 
-Source = str | Path | Report | None
-ID = re.compile("[0-9a-f]{10}")
 BATCH = 2000
 # A case without data is given some, unless it describes more than this.
 MAX_INVENTED_ELEMENTS = 1 << 20
-
-
-def prepared(implementation: object, source: Source, keywords: dict[str, Any]) -> tuple[Source, Settings]:
-    """The source, loaded if it is a report. A report's findings are judged by its contract, unless told otherwise."""
-    if report := report_in(source):
-        keywords = keywords | {"contract": keywords.get("contract") or report.contract}
-    return report or source, settings_for(implementation, ignoring=NOT_FOR_REPLAY, **keywords)
-
-
-def report_in(source: Source) -> Report | None:
-    """None for an id or a case file."""
-    if source is None or isinstance(source, Report):
-        return source
-    if str(source).lower().endswith((".jsonl", ".gz")) or not os.path.isfile(source):
-        return None
-    with suppress(OSError), open(source, "rb") as file:  # Reading it as cases will name an error.
-        if re.search(rb'"format"\s*:\s*"%b"' % FORMAT.encode(), file.read(storage.MAX_BYTES)):
-            return storage.load(source)
-    return None
-
-
-def source_and_ids(source: Source, ids: Sequence[str]) -> tuple[Source, list[str]]:
-    """An id may stand in the file's place. A report must be loaded by now."""
-    ids = [each.strip("[] ").lower() for each in ids]
-    if isinstance(source, str) and ID.fullmatch(first := source.strip("[] ").lower()) and not os.path.exists(source):
-        return None, [first, *ids]
-    if ids and isinstance(source, str | Path):
-        raise UsageError(f"ids choose among the findings of a report, and {source} is not one")
-    return source, ids
 
 
 def replay(settings: Settings, source: Source, ids: Sequence[str], checkpoint: str | Path | None = None) -> Report:
@@ -86,26 +49,6 @@ def _is_chosen(settings: Settings, suite: str, op: str) -> bool:
 
 def _places(session: Session, settings: Settings) -> set[Place]:
     return {(name, op) for name, suite in SUITES.items() for op in suite.default_cases(session.greeting, settings)}
-
-
-def reported(report: Report, ids: list[str]) -> list[Finding]:
-    there = {finding.id for finding in report.findings}
-    if absent := [each for each in ids if each not in there]:
-        raise unknown("finding", absent[0], there)
-    if not there:
-        raise UsageError("the report holds no finding")
-    return [finding for finding in report.findings if not ids or finding.id in ids]
-
-
-def saved_findings(saved: Saved, ids: list[str]) -> list[Finding]:
-    findings = [] if ids else list(saved.findings())
-    for each in ids:
-        if not (finding := saved.find(each) if ID.fullmatch(each) else None):
-            raise UsageError(f"{FOLDER} here has no finding {each}. Name its report before the id")
-        findings.append(finding)
-    if not findings:
-        raise UsageError(f"{FOLDER} here has no finding of this implementation, with these options")
-    return findings
 
 
 def _of_findings(findings: list[Finding], places: set[Place], session: Session, settings: Settings) -> Iterator[Result]:
@@ -142,15 +85,13 @@ def _of_cases(path: str | Path, places: set[Place], session: Session, settings: 
 
 def _batches(path: str | Path) -> Iterator[dict[str, list[Case]]]:
     batch: dict[str, list[Case]] = defaultdict(list)
-    load = line = 0
-    for line, case in read_cases(path):  # noqa: B007
+    load = 0
+    for _, case in cases_in(path):
         batch[case.op].append(case)
         load += 1 + sum(len(tensor.data or b"") for tensor in case.tensors) // 10_000
         if load >= BATCH:
             yield batch
             batch, load = defaultdict(list), 0
-    if not line:
-        raise UsageError(f"{path} holds no case")
     yield batch
 
 

@@ -29,8 +29,8 @@ from nnconform.reports.coverage import hits
 from nnconform.reports.vectors import files
 from nnconform.reports.vectors.vector import Limits, Vector
 from nnconform.runner import check, generating, run
-from nnconform.runner.api import settings_for
 from nnconform.runner.commands.generate import generate
+from nnconform.runner.configuring import settings_for
 
 GREETING = Greeting(1, ("execute", "validate"))
 EXAMPLE = (ROOT / "examples" / "bare_metal" / "main.c").read_text()
@@ -221,3 +221,10 @@ def test_a_refusal_leaves_the_old_file(tmp_path, name, arguments, cause):
     with pytest.raises(UsageError, match=cause):
         generated(tmp_path / name, *arguments)
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [(name, "old")]
+
+
+def test_the_projects_baseline_is_not_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text('[tool.nnconform]\nbaseline = "absent.txt"\nops = "Abs"\n')
+    lines = generated(tmp_path / "v.jsonl", "--cases", "3").read_text().splitlines()
+    assert {json.loads(line)["op"] for line in lines} == {"Abs"}

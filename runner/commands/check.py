@@ -51,8 +51,7 @@ def check(
         raise UsageError("name one file: of cases, or a model")
     layers = model_for(file if model or is_model(file) else None, sizes)
 
-    contract = contract or configured(file, Path.cwd()).get("contract", DEFAULT_CONTRACT)
-    assert contract
+    contract = contract or str(configured(file, Path.cwd()).get("contract", DEFAULT_CONTRACT))
     accuracy, write = msgspec.convert(arithmetic, Accuracy), sys.stdout.buffer.write
     if outputs or baseline or update_baseline:
         from ..api import check_report
@@ -62,7 +61,8 @@ def check(
         check_writable(outputs, [file, baseline])
 
         def show(checked: Checked) -> None:
-            write(checked.json_line() if as_json else b"")
+            if as_json:
+                write(checked.json_line())
 
         report = check_report(
             layers or file,

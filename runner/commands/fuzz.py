@@ -27,7 +27,7 @@ def fuzz(implementation: str, outputs: Outputs, **given: Any) -> int:
     The --json report is rewritten with each new finding, so a job that is killed keeps them.
     """
     from .. import fuzzing
-    from ..api import NOT_FOR_FUZZ, settings_for
+    from ..configuring import NOT_FOR_FUZZ, settings_for
     from .running import conduct
 
     return conduct(fuzzing.fuzz, settings_for(implementation, ignoring=NOT_FOR_FUZZ, **given), outputs, unit=" s")

@@ -42,9 +42,9 @@ accuracy = together(
         "--requantization", type=click.Choice(["any", "double", "single"]), default="any", help="Its rounding."
     ),
 )
+ops = click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator. Like --suite, it repeats.")
 selection = together(
-    click.option("--suite", "suites", multiple=True, metavar="NAME", help="validate, execute, robustness or plan."),
-    click.option("--op", "ops", multiple=True, metavar="NAME", help="Only this operator. Like --suite, it repeats."),
+    click.option("--suite", "suites", multiple=True, metavar="NAME", help="validate, execute, robustness or plan."), ops
 )
 model = together(
     click.option("--model", metavar="FILE", help="Take the cases from the layers of a .tflite or .onnx model."),

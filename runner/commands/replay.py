@@ -22,8 +22,15 @@ def replay(implementation: str, file: str | None, ids: tuple[str, ...], outputs:
     FILE is a report or a case file, and IDs choose among a report's findings. Without FILE, the findings come from
     the .nnconform folder, where every run saves them.
     """
+    from ...reports.results import Report
     from .. import replaying
+    from ..settings import Settings
+    from ..sources import prepared
     from .running import conduct
 
-    source, settings = replaying.prepared(implementation, file, given)
-    return conduct(lambda *job: replaying.replay(settings, source, ids, job[2]), settings, outputs, reads=file)
+    source, settings = prepared(implementation, file, given)
+
+    def job(settings: Settings, _progress: object, checkpoint: str | None) -> Report:
+        return replaying.replay(settings, source, ids, checkpoint)
+
+    return conduct(job, settings, outputs, reads=file)

@@ -6,15 +6,15 @@ from pathlib import Path
 import click
 
 from . import options
-from . import outputs as files
+from .outputs import Outputs, check_writable, deliver, outputs
 
 
 @click.command()
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 @click.option("--since", multiple=True, metavar="FILE", help="An earlier run: show what is new and what is fixed.")
 @options.fail_under
-@files.outputs
-def report(paths: tuple[str, ...], since: tuple[str, ...], fail_under: float | None, outputs: files.Outputs) -> int:
+@outputs
+def report(paths: tuple[str, ...], since: tuple[str, ...], fail_under: float | None, outputs: Outputs) -> int:
     """Merge and render saved reports.
 
     Shards and seeds of one implementation are merged. Different implementations stand side by side.
@@ -39,9 +39,9 @@ def report(paths: tuple[str, ...], since: tuple[str, ...], fail_under: float | N
         option = "--since" if since else "--json"
         raise UsageError(f"{option} takes the reports of one implementation, not of {' and '.join(titles(reports))}")
     # Merged JSON may replace one of its parts, since it holds all that the part did.
-    files.check_writable(outputs, since)
-    files.check_writable({name: path for name, path in outputs.items() if name != "json"}, paths)
-    files.deliver(reports, outputs, since=earlier)
+    check_writable(outputs, since)
+    check_writable({name: path for name, path in outputs.items() if name != "json"}, paths)
+    deliver(reports, outputs, since=earlier)
     if any(each.failed for each in reports):
         return 1
     for name, each in zip(titles(reports), reports, strict=True):

@@ -29,8 +29,8 @@ def run(implementation: str, outputs: Outputs, **given: Any) -> int:
     IMPL is a registered name (reference, litert, onnxruntime, openvino, armnn), module:attr, file.py:attr, or
     exec:COMMAND for a program that speaks the wire protocol.
     """
-    from ..api import settings_for
     from ..campaign import campaign
+    from ..configuring import settings_for
     from .running import conduct
 
     return conduct(campaign, settings_for(implementation, **given), outputs)

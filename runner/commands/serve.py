@@ -2,11 +2,11 @@
 
 import click
 
-from . import options as shared
+from . import options
 
 
 @click.command()
-@shared.implementation
+@options.implementation
 def serve(implementation: str, options: dict[str, str]) -> int:
     """Speak the wire protocol for an implementation."""
     from ...impl import host
