@@ -71,12 +71,12 @@ def _tabulated(suite: str, headers: list[str], lines: list[list[str]]) -> str:
 
 def _summary(report: Report, name: str) -> str:
     totals, new = report.totals, len(report.new_findings)
-    text = f"{name}: {totals.cases:,} cases, {totals.passed:,} pass, {totals.failed:,} fail"
+    text = f"{name}: {counted(totals.cases, 'case')}, {totals.passed:,} pass, {totals.failed:,} fail"
     text += f", {totals.unsupported:,} unsupported; {counted(new, 'finding') if new else 'no findings'}"
     if known := len(report.findings) - new:
         text += f" besides {known} in the baseline"
     if stricter := sum(row.stricter for row in report.rows):
-        text += f"; it rejects {stricter:,} cases that {report.contract} accepts"
+        text += f"; it rejects {counted(stricter, 'case')} that {report.contract} accepts"
     if report.seeds:
         text += f"; {seeds_of(report)}"
     if report.shard:

@@ -42,7 +42,7 @@ def check(
     from ...conformance.contracts import DEFAULT_CONTRACT
     from ...conformance.errors import UsageError
     from ...impl.models import is_model
-    from ...reports.text import model_lines
+    from ...reports.text import counted, model_lines
     from ..checking import Checked, check_file, check_model
     from ..config import configured
     from ..models import model_for, summary
@@ -85,5 +85,5 @@ def check(
         sys.stdout.flush()
         click.echo("\n".join(model_lines(summary(layers))), err=as_json)
     if not as_json:
-        write(f"{total:,} cases: {total - failed:,} pass, {failed:,} fail\n".encode())
+        write(f"{counted(total, 'case')}: {total - failed:,} pass, {failed:,} fail\n".encode())
     return int(bool(failed))
