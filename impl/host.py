@@ -50,12 +50,10 @@ def serve(target: Target) -> int:
         raise
     except Exception as error:
         raise UsageError(describe(error)) from None
-    with open(requests, "rb", buffering=0) as source, open(answers, "wb") as sink:
+    with open(requests, "rb", buffering=0) as source, open(answers, "wb", buffering=1 << 16) as sink:
         sink.write(encode(greeting) + b"\n")
         sink.flush()
-        for answer in Host(adapter, source, sink).answers():
-            sink.write(encode(answer) + b"\n")
-            sink.flush()
+        Host(adapter, source, sink).serve()
     return 0
 
 
@@ -74,7 +72,9 @@ def greeting_of(adapter: Any, spec: str) -> Greeting:
         raise UsageError(f"{spec} has no validate, execute or plan method")
     members = {name: getattr(adapter, name, None) for name in Greeting.__struct_fields__}
     members = {"name": spec} | {name: _plain(value) for name, value in members.items() if value is not None}
-    members |= {"protocol": PROTOCOL, "suites": suites, "batches": hasattr(adapter, "execute_many")}
+    members |= {"protocol": PROTOCOL, "suites": suites} | (
+        {"batches": True} if hasattr(adapter, "execute_many") else {}
+    )
     members |= {name: str(members.get(name, "")) for name in ("name", "version")}
     if isinstance(members.get("ops"), Mapping):  # A table of kernels serves as the list of ops.
         members["ops"] = list(members["ops"])
@@ -101,16 +101,24 @@ class Host:
     def __init__(self, adapter: Any, source: io.RawIOBase, sink: io.BufferedWriter) -> None:
         self.adapter, self.source, self.sink = adapter, source, sink
 
-    def answers(self) -> Iterator[Answer]:
-        batches = hasattr(self.adapter, "execute_many")
+    def serve(self) -> None:
+        """Each answer goes out at once, so that a crash is blamed on the right case, unless the adapter `batches`."""
+        holds_answers = getattr(self.adapter, "batches", False)
         for lines in self._arrivals():
-            requests = (self._read(line) for line in lines if line.strip())
-            if not batches:
-                yield from map(self._answer, requests)
-                continue
-            for executes, group in groupby(requests, lambda request: request[1] == "execute"):
-                alike = list(group)
-                yield from self._execute_many(alike) if executes else map(self._answer, alike)
+            for answer in self._answers(lines):
+                self.sink.write(encode(answer) + b"\n")
+                if not holds_answers:
+                    self.sink.flush()
+            self.sink.flush()
+
+    def _answers(self, lines: list[bytes]) -> Iterator[Answer]:
+        requests = (self._read(line) for line in lines if line.strip())
+        if not hasattr(self.adapter, "execute_many"):
+            yield from map(self._answer, requests)
+            return
+        for executes, group in groupby(requests, lambda request: request[1] == "execute"):
+            alike = list(group)
+            yield from self._execute_many(alike) if executes else map(self._answer, alike)
 
     def _arrivals(self) -> Iterator[list[bytes]]:
         """The whole lines that have arrived so far."""

@@ -1,5 +1,6 @@
 """The `nnconform` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -39,6 +40,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A finding may quote what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000)  # Collecting during the imports would add a tenth to the start.
     try:
         sys.exit(cli.main(standalone_mode=False))
     except click.ClickException as error:

@@ -79,7 +79,8 @@ REQUESTS = st.tuples(st.just("execute"), valid_cases(data=True, max_elements=100
 @given(REQUESTS, st.data())
 def test_a_request(request, data):
     record = data.draw(damaged({"id": 1, "do": request[0], "case": json.loads(encode(request[1]))}))
-    (answer,) = Host(Reference(), io.BytesIO(json.dumps(record).encode()), io.BytesIO()).answers()
+    Host(Reference(), io.BytesIO(json.dumps(record).encode()), sink := io.BytesIO()).serve()
+    answer = msgspec.json.decode(sink.getvalue(), type=Answer)
     assert answer.status != "error" or answer.message.startswith("the request can't be read")
 
 

@@ -21,6 +21,7 @@ class Reference:
     """`fault` names the bugs to plant, with commas between them."""
 
     name = "reference"
+    batches = True
     planning = "nnapi"
     accuracy = Accuracy(requantization="double")
 
