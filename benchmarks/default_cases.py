@@ -9,8 +9,8 @@ from nnconform.conformance.compare import compare
 from nnconform.conformance.dtypes import STORAGE, Array
 from nnconform.impl.host import greeting_of
 from nnconform.impl.reference.adapter import Reference
-from nnconform.runner.api import settings_for
 from nnconform.runner.campaign import units_of
+from nnconform.runner.configuring import settings_for
 from nnconform.runner.generating import take_down
 from nnconform.strategies.siblings import Sibling
 

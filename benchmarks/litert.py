@@ -13,7 +13,7 @@ from tabulate import tabulate
 from nnconform.conformance import case_from
 from nnconform.impl.litert.adapter import LiteRT
 from nnconform.impl.tflite import model_of
-from nnconform.runner.api import settings_for
+from nnconform.runner.configuring import settings_for
 from nnconform.runner.settings import Unit
 from nnconform.runner.suites.execute import Execute
 

@@ -119,3 +119,15 @@ class Boastful:
         if case.inputs[0].rank == 5:
             raise Rejected("too many axes")
         return compute(case)
+
+
+class Asserting:
+    """It aborts on any mix of dtypes or shapes, in the words of C's assert."""
+
+    ops = ["Floor"]
+
+    def execute(self, case):
+        if len({(tensor.dtype, tensor.shape) for tensor in case.tensors}) > 1:
+            os.write(2, b"backend: layer.c:12: load: Assertion `IsSupported(layer)' failed.\n")
+            os._exit(134)
+        return compute(case)

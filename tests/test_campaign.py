@@ -17,8 +17,8 @@ from nnconform.reports.coverage import gated
 from nnconform.reports.merging import merge
 from nnconform.reports.results import NOT_REACHED, Cell, Counts, Implementation, Report, Row, Shard
 from nnconform.runner import fuzz, run, saved
-from nnconform.runner.api import settings_for
 from nnconform.runner.config import seconds_in
+from nnconform.runner.configuring import settings_for
 from nnconform.runner.fuzzing import Scheduler
 from nnconform.runner.settings import Unit
 from nnconform.runner.workers import Result

@@ -11,8 +11,9 @@ from nnconform.conformance.case import WEIGHT
 from nnconform.impl import Rejected
 from nnconform.impl.host import greeting_of
 from nnconform.impl.openvino import saturation
-from nnconform.runner.api import run, settings_for
+from nnconform.runner.api import run
 from nnconform.runner.campaign import units_of
+from nnconform.runner.configuring import settings_for
 
 if not (find_spec("onnx") and find_spec("openvino")):  # The adapter must be the first to import the runtime.
     pytest.skip("needs the openvino extra", allow_module_level=True)

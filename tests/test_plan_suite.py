@@ -9,7 +9,8 @@ from support import ROOT
 from nnconform.conformance import UsageError, compute
 from nnconform.conformance.planner.interpreter import Interpreter
 from nnconform.conformance.planner.validity import scenario_from
-from nnconform.runner.api import run, settings_for
+from nnconform.runner.api import run
+from nnconform.runner.configuring import settings_for
 from nnconform.runner.settings import Unit
 from nnconform.runner.suites.plan import Plan
 

@@ -10,8 +10,8 @@ from nnconform.impl.host import greeting_of
 from nnconform.reports import baseline
 from nnconform.reports.fault import Fault
 from nnconform.runner import run
-from nnconform.runner.api import settings_for
 from nnconform.runner.campaign import units_of
+from nnconform.runner.configuring import settings_for
 from nnconform.runner.generating import take_down
 from nnconform.runner.variants import resembles
 

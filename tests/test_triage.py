@@ -115,6 +115,12 @@ def test_what_an_implementation_accepts_must_run():
     assert finding.kind == "accepted_not_run" and finding.case["inputs"][0]["shape"] == [1] * 5
 
 
+def test_one_failed_assertion_is_one_finding_whichever_rules_lead_to_it():
+    (finding,) = run(adapter("Asserting"), suites="robustness", seed=0, cases=40).findings
+    assert finding.kind == "crash" and "Assertion `IsSupported(layer)' failed" in finding.message
+    assert finding.count > 3 and len(finding.when) == 1
+
+
 def test_cells_that_were_not_run_are_untested():
     (row,) = added("").rows
     assert [name for name, cell in row.cells.items() if cell.tested] == ["Float32"]

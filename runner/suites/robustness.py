@@ -1,6 +1,7 @@
 """The `robustness` suite: no ill-formed or undefined case makes an implementation crash or hang."""
 
 import random
+import re
 from collections import defaultdict
 from functools import cached_property
 from itertools import chain, count, zip_longest
@@ -9,6 +10,7 @@ from ...conformance.case import Case
 from ...conformance.codec import encode
 from ...conformance.contracts import contract, ill_formed
 from ...conformance.rules import Steps, each_rule
+from ...conformance.traits import Traits
 from ...impl.protocol import FATAL, Answer, Greeting
 from ...strategies.data import fill
 from ...strategies.families import by_novelty, corners, family
@@ -24,6 +26,8 @@ from .operator_suite import NearMissSuite, few_ops_bonus
 # huge one is no fault.
 MAX_ELEMENTS, MAX_PARAM = 20_000, 256
 CASES_PER_FAMILY = 30
+# As glibc, musl, macOS and Rust print it.
+_FAILED_ASSERTION = re.compile(r"\b[Aa]ssertion (?:`.*failed|failed: ).*")
 
 
 class Robustness(NearMissSuite):
@@ -129,11 +133,18 @@ class Robustness(NearMissSuite):
                 break
         return outcomes
 
+    def trigger(self, failure: Failure, traits: Traits) -> Traits:
+        """One assertion is one fault, however many rules lead to it. An undefined rule names its own place."""
+        asserted = failure.kind == "crash" and failure.said
+        if asserted and failure.trial.expected not in _undefined_rules(self.op.name, self.settings):
+            return {"says": traits["says"]}
+        return super().trigger(failure, {name: each for name, each in traits.items() if name != "says" or not asserted})
+
     def _judge(self, trial: Trial, answer: Answer | None, accepted: bool) -> Outcome:
         if answer is None:
             return "unsupported"
         if answer.status in FATAL:
-            return breakdown(trial, answer)
+            return _with_assertion(breakdown(trial, answer))
         failed = accepted and trial.expected is None and answer.status != "ok"
         if failed and (answer.status != "unsupported" or in_scope(self.session.greeting, trial.case)):
             said = clipped(answer.message or answer.status)
@@ -141,6 +152,13 @@ class Robustness(NearMissSuite):
                 trial, "accepted_not_run", None, f"it accepts this well-formed case, but can't run it: {said}", said
             )
         return "unsupported" if answer.status == "unsupported" and not accepted else "pass"
+
+
+def _with_assertion(failure: Failure) -> Failure:
+    if failure.kind == "crash" and (found := _FAILED_ASSERTION.search(failure.log)):
+        failure.said = found[0]
+        failure.message += f": {found[0]}"
+    return failure
 
 
 def _undefined_rules(op: str, settings: Settings) -> list[str]:
