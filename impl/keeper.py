@@ -28,11 +28,12 @@ def keep(control: socket.socket, job: Any) -> None:
     """`job` is a program's command line, or a Target."""
     if not isinstance(job, list):
         _preload(job.spec)
-    child = 0
+    child, restarts = 0, False
     try:
         while True:
             order, pipes, _, _ = socket.recv_fds(control, 1, 3)
             if order == START:
+                job, restarts = _shortcut(job) if restarts else job, True
                 if not (child := os.fork()):
                     control.close()
                     _be_child(job, pipes)
@@ -59,6 +60,14 @@ def _preload(spec: str) -> None:
         with contextlib.suppress(Exception):  # The child will meet the same error, and report it.
             importlib.import_module(target.BUNDLED[spec].partition(":")[0])
     gc.freeze()  # Or each child would walk all that was imported as it exits, and so copy its pages.
+
+
+def _shortcut(job: Any) -> Any:
+    """Once the first child has built Arm NN's bridge, the others run it directly, and start in half the time."""
+    with contextlib.suppress(Exception):  # As in `_preload`.
+        if not isinstance(job, list) and job.spec == "armnn":
+            return job.load().command
+    return job
 
 
 def _be_child(job: Any, pipes: list[int]) -> NoReturn:

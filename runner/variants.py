@@ -40,7 +40,7 @@ def may_join(first: Fault, second: Fault) -> bool:
         is_extreme(ours) or is_extreme(theirs)
     ):
         return False
-    return ("ill-formed" in first.when) == ("ill-formed" in second.when)
+    return all((name in ours) == (name in theirs) for name in ("ill-formed", "says"))
 
 
 def resembles(entry: Fault, form: Fault, traits: Traits) -> bool:

@@ -13,7 +13,7 @@ from nnconform.runner import run
 from nnconform.runner.campaign import units_of
 from nnconform.runner.configuring import settings_for
 from nnconform.runner.generating import take_down
-from nnconform.runner.variants import resembles
+from nnconform.runner.variants import may_join, resembles
 
 CHOSEN = {"suites": "execute", "seed": 1, "cases": 600, "jobs": 1}
 
@@ -80,3 +80,11 @@ def test_a_form_shares_what_marks_the_entry_out(entry, traits, is_alike):
     known = Fault("execute", "Pooling2d", "wrong_result", "values", tuple(entry.split()))
     assert resembles(known, Fault("execute", "Pooling2d", "wrong_result", "bias"), traits) == is_alike
     assert not resembles(known, Fault("execute", "Pooling2d", "crash"), traits)
+
+
+def test_a_crash_with_last_words_and_one_without_stay_apart():
+    """Their common traits are none, and would explain every crash of the op."""
+    said, silent = (
+        Fault("robustness", "Pad", "crash", None, (term,)) for term in ("says=0a1b2c", "breaks=input0.rank")
+    )
+    assert not may_join(said, silent)
