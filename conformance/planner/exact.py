@@ -44,7 +44,7 @@ def exact_results(case: Case) -> list[Tensor]:
     """Of a checked case that isn't empty."""
     if case.op in CHECKED_WITH_DATA:
         _require_well_formed(case)
-    elif case.inputs[0].shape == case.inputs[-1].shape == (1,) and not case.constants:
+    elif not case.constants and all(x.shape == (1,) for x in case.inputs):
         return _scalar_results(case.op, case.inputs, case.outputs, case.params)
     return _results(case)
 
