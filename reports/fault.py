@@ -42,6 +42,8 @@ def _needs(when: tuple[str, ...]) -> dict[str, Demand]:
         needs["dtype"] = frozenset(dtype.value for dtype in DType if dtype_class(dtype) in classes)
     if is_extreme({"magnitude": needs.get("magnitude")}):
         needs["magnitude"] = EXTREMES["magnitude"]
+    if needs.get("channels") == needs.get("elements") == 2:  # Any two elements shrink to a row of two.
+        del needs["channels"]
     if needs.keys() & {"empty", "huge"}:
         needs.pop("breaks", None)
     return needs

@@ -38,7 +38,7 @@ MAX_SHRINKS = 40
 EVIDENCE = 1500
 EVIDENCE_BYTES = 1 << 20  # Of one of them. Only a model's layers are larger.
 # A unit that has passed fewer cases can't tell that a failure is rare.
-PASSES_TO_TELL_RARE = 50
+PASSES_TO_TELL_RARE = 25
 # Text traits that aren't modes.
 LABELS = ("breaks", "edit", "says")
 

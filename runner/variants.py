@@ -47,26 +47,24 @@ def resembles(entry: Fault, form: Fault, traits: Traits) -> bool:
     """
     Whether a fault, whose smallest case has these traits, may be a form of a known one.
 
-    It fails in the same way, class of dtype and kernel, and has one of the traits that mark the entry out.
+    It fails in the same way, class of dtype and kernel, and has one of the flags that mark the entry out.
     """
     needs = demands(entry.when)
     if entry.kind != form.kind or needs.get("says") != demands(form.when).get("says"):
         return False
-    if isinstance(dtypes := needs.get("dtype"), frozenset) and dtype_class(str(traits["dtype"])) not in map(
-        dtype_class, dtypes
-    ):
+    dtypes = needs.get("dtype")
+    if isinstance(dtypes, frozenset) and dtype_class(str(traits["dtype"])) not in map(dtype_class, dtypes):
         return False
     if form.flaky or (is_extreme(needs) and is_extreme(traits)):
         return True
-    enums = {name for name, values in OPERATORS[entry.op].modes.items() if len(values) > 2}
-    marks = {
-        name: is_met(demand, traits.get(name))
+    held = {name: is_met(demand, traits.get(name)) for name, demand in needs.items()}
+    enums = [held[name] for name, values in OPERATORS[entry.op].modes.items() if len(values) > 2 and name in held]
+    flags = [
+        held[name]
         for name, demand in needs.items()
-        if name not in (*SIZE_TRAITS, "dtype", "data_layout", *(COMMONPLACE - {"slight"})) and demand != {"False"}
-    }
-    if is_extreme(needs) or not all(marks[name] for name in enums & marks.keys()):
-        return False
-    return any(marks.values()) or not marks
+        if (isinstance(demand, int) or demand == {"True"}) and name not in (*SIZE_TRAITS, *(COMMONPLACE - {"slight"}))
+    ]
+    return all(enums) and (any(flags) if flags else not is_extreme(demands(form.when)))
 
 
 def joined(findings: list[Finding], known: list[Fault], passes: list[Traits], failures: list[Failed]) -> list[Finding]:

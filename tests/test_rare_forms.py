@@ -72,6 +72,7 @@ AVERAGE = {"dtype": "QAsymmS8", "pool_type": "Average", "padding": True, "overha
         ("dtype=Float32 overhang pool_type=Average", AVERAGE, False),
         ("dtype=QAsymmU8 overhang pool_type=L2", AVERAGE, False),
         ("dtype=QAsymmU8 oblong-kernel zero-point", AVERAGE | {"zero-point": True}, False),
+        ("dtype=QAsymmU8 oblong-kernel pool_type=Average", AVERAGE, False),
         ("dtype=QAsymmU8 saturation>=128", AVERAGE, False),
         ("dtype=QAsymmU8 saturation>=128", AVERAGE | {"fine-output": True}, True),
     ],
