@@ -12,7 +12,7 @@ pytest.importorskip("ai_edge_litert", reason='needs LiteRT: pip install ".[liter
 from ai_edge_litert import schema_py_generated as schema
 
 from nnconform import runner
-from nnconform.conformance import OPERATORS, DType, Tensor, UsageError, allowed, read_cases
+from nnconform.conformance import OPERATORS, DType, Tensor, UsageError, allowed, case_from, read_cases
 from nnconform.conformance.compare import compare
 from nnconform.conformance.dtypes import QUANTIZED
 from nnconform.impl import Rejected, Unsupported
@@ -113,6 +113,21 @@ def test_a_refusal_names_the_builtin_and_the_reason():
         LiteRT().execute(arithmetic("Maximum", x, Tensor((2,), DType.QASYMM_S8, (0.25,), 0).holding([1, 2])))
     with pytest.raises(Rejected):
         LiteRT().execute(ADDITION.with_outputs([FLOAT.shaped((3,))]))
+
+
+@pytest.mark.parametrize("axis", [None, 1])
+def test_a_bias_scale_that_litert_refuses_is_declined_however_the_one_weight_scale_is_written(axis):
+    def tensor(shape, dtype, scale, **more):
+        return {"shape": shape, "dtype": dtype, "scales": [scale], **more}
+
+    constants = {
+        "weight": tensor([1, 1], "QSymmS8", 0.1, data=[1], quant_dim=axis),
+        "bias": tensor([1], "Signed32", 0.010000001, data=[1], quant_dim=axis and 0),
+    }
+    ends = {"inputs": [tensor([1, 1], "QAsymmS8", 0.1, data=[1])], "outputs": [tensor([1, 1], "QAsymmS8", 2**-34)]}
+    case = case_from({"op": "FullyConnected", **ends, "constants": constants, "params": {"bias_enabled": True}})
+    with pytest.raises(Unsupported, match="bias's scale"):
+        LiteRT().execute(case)
 
 
 DELEGATE = """

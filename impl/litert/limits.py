@@ -197,7 +197,7 @@ LIMITS: dict[str, Limit] = {
 def _bias_scale_shows(x: Tensor, operands: list[Tensor], y: Tensor) -> bool:
     """Under a very fine output scale, rounding the product to float32 is enough."""
     product, has_bias = x.scales[0] * operands[1].scales[0], operands[-1].rank == 1
-    return has_bias and not operands[1].per_axis and abs(f32(product) - product) > BIAS_SLACK * y.scales[0]
+    return has_bias and len(operands[1].scales) == 1 and abs(f32(product) - product) > BIAS_SLACK * y.scales[0]
 
 
 def _fused_problem(options: Options, y: Tensor) -> str | None:
