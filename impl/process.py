@@ -183,7 +183,7 @@ class Child:
         """The last lines that it printed besides its answers."""
         text = (self._log + self._partial[-LOG_BYTES:]).decode(errors="replace")
         text = _HOST_FRAMES.sub("", text)
-        return "\n".join([line[:300] for line in text.splitlines() if line.strip()][-LOG_LINES:])
+        return "\n".join([_shortened(line) for line in text.splitlines() if line.strip()][-LOG_LINES:])
 
     def resident_bytes(self) -> int | None:
         """The memory of the child and its descendants, or None if it has exited."""
@@ -211,6 +211,11 @@ class Child:
         if code >= 0:
             return f"exited with status {code}"
         return f"was killed by {signal.Signals(-code).name if -code in set(signal.Signals) else f'signal {-code}'}"
+
+
+def _shortened(line: str) -> str:
+    """A failed assertion's condition comes last, after a signature of any length."""
+    return line if len(line) <= 400 else f"{line[:100]} ... {line[-300:]}"
 
 
 def _enlarge(pipe: int) -> None:

@@ -128,6 +128,6 @@ class Asserting:
 
     def execute(self, case):
         if len({(tensor.dtype, tensor.shape) for tensor in case.tensors}) > 1:
-            os.write(2, b"backend: layer.c:12: load: Assertion `IsSupported(layer)' failed.\n")
+            os.write(2, b"layer.c:12: load(%b): Assertion `IsSupported(layer)' failed.\n" % (b"int, " * 90))
             os._exit(134)
         return compute(case)
