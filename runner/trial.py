@@ -71,6 +71,8 @@ def clipped(message: str) -> str:
     return message if len(message) <= 600 else message[:600] + "..."
 
 
+# After this many words, a message's further lines tell where it happened, which shrinking must be free to change.
+TELLING_WORDS = 5
 _PARTICULARS = re.compile(
     r"\[[^\]]*\]|\([^)]*\)|\{[^}]*\}|\S*\d\S*|\b(?:N[CH][HW][WC]|nan|inf|" + "|".join(DType) + r")\b"
 )
@@ -79,5 +81,8 @@ _PARTICULARS = re.compile(
 @lru_cache(maxsize=1024)
 def gist(message: str) -> str:
     """A short name for a message, the same whatever numbers, shapes and types it quotes."""
-    words = re.findall(r"[^\W\d]+", _PARTICULARS.sub(" ", message))
+    words: list[str] = []
+    for line in _PARTICULARS.sub(" ", message).splitlines():
+        if len(words) < TELLING_WORDS:
+            words += re.findall(r"[^\W\d]+", line)
     return hashlib.sha256(" ".join(words[:30]).encode()).hexdigest()[:6]

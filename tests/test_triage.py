@@ -5,6 +5,7 @@ from support import adapter
 
 from nnconform.conformance import UsageError, case_from
 from nnconform.runner import run
+from nnconform.runner.trial import gist
 
 TAIL = "if y.shape[-1] > 16 and y.shape[-1] % 8: y[..., -1] = 0\n"
 BROADCAST = "if a.shape != b.shape: y = y + 1\n"
@@ -119,6 +120,12 @@ def test_one_failed_assertion_is_one_finding_whichever_rules_lead_to_it():
     (finding,) = run(adapter("Asserting"), suites="robustness", seed=0, cases=40).findings
     assert finding.kind == "crash" and "Assertion `IsSupported(layer)' failed" in finding.message
     assert finding.count > 3 and len(finding.when) == 1
+
+
+def test_a_message_is_known_by_its_cause_and_not_by_its_place():
+    cause = "RuntimeError: these shapes don't agree.\n"
+    assert gist(cause + "in node Maximum") == gist(cause + "in node Add, within Loop")
+    assert gist("Error:\nno such kernel") != gist("Error:\nout of memory")
 
 
 def test_cells_that_were_not_run_are_untested():
