@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -98,7 +98,7 @@ def describe(error: BaseException) -> str:
 
 
 class Host:
-    def __init__(self, adapter: Any, source: io.RawIOBase, sink: io.BufferedWriter) -> None:
+    def __init__(self, adapter: Any, source: io.RawIOBase, sink: BinaryIO) -> None:
         self.adapter, self.source, self.sink = adapter, source, sink
 
     def serve(self) -> None:

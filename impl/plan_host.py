@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -24,7 +24,7 @@ class Aborted(BaseException):
     """The harness has its verdict. This passes through a planner that catches every Exception."""
 
 
-def call_over(source: io.RawIOBase, sink: io.BufferedWriter, call: Call) -> Reply:
+def call_over(source: io.RawIOBase, sink: BinaryIO, call: Call) -> Reply:
     sink.write(encode(call) + b"\n")
     sink.flush()
     line = b""

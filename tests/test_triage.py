@@ -122,6 +122,15 @@ def test_one_failed_assertion_is_one_finding_whichever_rules_lead_to_it():
     assert finding.count > 3 and len(finding.when) == 1
 
 
+def test_a_crash_on_a_well_formed_case_is_one_finding_whichever_suite_meets_it():
+    def crashes(suite):
+        options = {"bugs": "if y.ndim == 5: __import__('os')._exit(9)"}
+        report = run(adapter("Adder"), options=options, suites=suite, seed=0, cases=150, jobs=1)
+        return [(finding.id, finding.suite) for finding in report.findings if "breaks" not in str(finding.when)]
+
+    assert crashes("robustness") == crashes("execute") != []
+
+
 def test_a_message_is_known_by_its_cause_and_not_by_its_place():
     cause = "RuntimeError: these shapes don't agree.\n"
     assert gist(cause + "in node Maximum") == gist(cause + "in node Add, within Loop")

@@ -1,46 +1,22 @@
 """When a whole graph fails, finding out whether one of its operators fails alone."""
 
-from msgspec import structs
-
 from ...conformance.compare import Comparison
-from ...reports.results import Finding
 from ..answers import compared, variants
-from ..suite import Suite
-from ..triage import Triage
 from ..trial import Failure, Outcome, Trial
-from .execute import Execute
+from .handing_over import HandingTriage
 
 # The kind of a failure that is an operator's. Its trial is the operator's own.
 OPERATORS_FAULT = "operator"
-# Of the operator's own generated cases, which shrink well and give the ids that the execute suite gives.
-SEARCH_CASES = 300
 
 
-class OperatorTriage(Triage):
-    """It hands an operator's failures to the execute suite, and reports that suite's findings with its own."""
-
-    def __init__(self, suite: Suite) -> None:
-        super().__init__(suite)
-        self._plan = suite
-        self._suites: dict[str, Execute] = {}
-
-    @property
-    def findings(self) -> list[Finding]:
-        return super().findings + [each for suite in self._suites.values() for each in suite.triage.findings]
-
-    def _suite_for(self, op: str) -> Execute:
-        if op not in self._suites:
-            unit = structs.replace(self._plan.unit, suite=Execute.name, op=op, cases=SEARCH_CASES)
-            self._suites[op] = Execute(unit, self._plan.session, self._plan.settings)
-        return self._suites[op]
-
+class OperatorTriage(HandingTriage):
     def passed_on(self, failure: Failure) -> Outcome:
         """The graph's failure, or that of its first operator to fail alone, or "unsupported" if nothing can be told."""
-        if "execute" not in self._plan.session.greeting.suites:
+        if "execute" not in self._suite.session.greeting.suites:
             return failure
         excused = False
         for case in failure.trial.expected.oracle.interpreter.cases:
-            suite = self._suite_for(case.op)
+            suite = self.execute_suite(case.op)
             trial = suite.trial_of(case)
             outcome = suite.examine([trial])[0]
             if isinstance(outcome, Failure):
@@ -54,7 +30,7 @@ class OperatorTriage(Triage):
 
     def _is_inexact(self, trial: Trial) -> bool:
         """An operator may miss even an exact result by its allowed error, and then the graph's result is open."""
-        answer = self._plan.session.ask("execute", [trial.wire])[0]
+        answer = self._suite.session.ask("execute", [trial.wire])[0]
         found = (compared(trial, each) for each in variants(answer) if answer.status == "ok")
         return any(isinstance(each, Comparison) and each.share > 0 for each in found)
 
@@ -68,7 +44,7 @@ class OperatorTriage(Triage):
         super().take(trials, own)
 
     def _report(self, trial: Trial) -> None:
-        suite = self._suite_for(trial.case.op)
+        suite = self.execute_suite(trial.case.op)
         if not suite.row.counts.cases:
             suite.explore()
             suite.triage.settle()

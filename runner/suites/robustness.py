@@ -20,6 +20,7 @@ from ...strategies.sampling import Bases, generator
 from ..claims import claimed, executed, executed_dtypes, executed_limits, in_scope
 from ..settings import Settings
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
+from .handing_over import ControlTriage
 from .operator_suite import NearMissSuite, few_ops_bonus
 
 # A case is executed only if every tensor and integer param is this small, since running out of memory or time on a
@@ -67,6 +68,8 @@ class Robustness(NearMissSuite):
         return Bases(op, executed_dtypes(greeting, op) or self.op.dtypes, executed_limits(greeting, op))
 
     def explore(self) -> None:
+        if self._executes:
+            self.triage = ControlTriage(self)
         if self._validates:
             self.row.rules = dict.fromkeys(_undefined_rules(self.op.name, self.settings), 0)
         rng = random.Random(f"{self.unit.seed}/{self.op.name}/{self.unit.part}/robustness")
