@@ -21,7 +21,7 @@ from ..reports.mermaid import mermaid
 from ..reports.results import Finding
 from .shrink import Shrinker
 from .trial import Failure, Outcome, Trial, gist
-from .variants import joined, may_join, resembles
+from .variants import is_shared, joined, may_join, resembles
 
 if TYPE_CHECKING:
     from .suite import Suite
@@ -105,21 +105,26 @@ class Triage:
         """
         A known defect goes on taking new forms over many seeds, each rare, or the baseline would have it by now.
 
-        So new faults that resemble entries count as theirs if one base is behind them all. A regression is commoner.
+        So new faults that resemble entries count as known if one base is behind them all. A regression is commoner.
         """
         suite = self._suite
-        if not (suite.has_rare_forms and suite.settings.credit_rare_forms):
+        if not (suite.runs_kernels and suite.settings.credit_rare_forms):
             return
-        entries, owners = [each for each in self._known if each not in suite.unit.seen], {}
+        entries = [each for each in suite.settings.known if each.suite == suite.name and each not in suite.unit.seen]
+        own = [each for each in entries if each.op == suite.unit.op and suite.has_rare_forms]
+        owners = {}
         for form, smallest in self._smallest.items():
-            if entry := next((each for each in entries if resembles(each, form, self._traits(smallest))), None):
+            if entry := next((each for each in own if resembles(each, form, self._traits(smallest))), None):
                 owners[form] = entry
+            elif is_shared(form, entries):
+                owners[form] = form
         bases = {key: base for form in owners for key, base in self._bases[form].items()}
         counted_all = suite.row.counts.passed >= PASSES_TO_TELL_RARE and not owners.keys() & self.deters
         if len(bases) == 1 and all(bases.values()) and counted_all:
             for form, entry in owners.items():
                 count = self._found.pop(form).count
-                self._record(entry, self._smallest.pop(form)).count += count - 1
+                finding = self._record(entry, self._smallest.pop(form))
+                finding.count, finding.known = finding.count + count - 1, True
 
     def _join_variants(self) -> None:
         found = self._found.values()

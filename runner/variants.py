@@ -67,6 +67,20 @@ def resembles(entry: Fault, form: Fault, traits: Traits) -> bool:
     return all(enums) and (any(flags) if flags else not is_extreme(demands(form.when)))
 
 
+def is_shared(form: Fault, entries: Iterable[Fault]) -> bool:
+    """Whether two other ops are known to fail in the same words or on the same extreme data, as shared code does."""
+
+    def cause(fault: Fault) -> object:
+        needs = demands(fault.when)
+        dtypes = needs.get("dtype")
+        classes = frozenset(map(dtype_class, dtypes)) if isinstance(dtypes, frozenset) else None
+        extremes = frozenset(name for name in EXTREMES if is_extreme({name: needs.get(name)}))
+        return needs.get("says") or (extremes and (extremes, classes))
+
+    ops = {each.op for each in entries if each.kind == form.kind and cause(each) == cause(form)}
+    return bool(cause(form)) and len(ops - {form.op}) >= 2
+
+
 def joined(findings: list[Finding], known: list[Fault], passes: list[Traits], failures: list[Failed]) -> list[Finding]:
     """The closest pair goes first, until no pair is close."""
     regions: dict[Fault, set[int]] = {}

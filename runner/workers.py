@@ -54,7 +54,7 @@ def run_unit(unit: Unit, session: Session, settings: Settings, work: Work = lamb
     suite = suites_for(settings)[unit.suite]
     row, findings = work(suite(unit, session, structs.replace(settings, known=settings.known + unit.seen)))
     for finding in findings:
-        finding.known &= finding.fault in settings.known
+        finding.known &= finding.fault in settings.known or finding.fault not in unit.seen
     return Result(unit, row, findings, time.monotonic() - started)
 
 

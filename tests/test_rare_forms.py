@@ -13,7 +13,7 @@ from nnconform.runner import run
 from nnconform.runner.campaign import units_of
 from nnconform.runner.configuring import settings_for
 from nnconform.runner.generating import take_down
-from nnconform.runner.variants import may_join, resembles
+from nnconform.runner.variants import is_shared, may_join, resembles
 
 CHOSEN = {"suites": "execute", "seed": 1, "cases": 600, "jobs": 1}
 
@@ -89,3 +89,27 @@ def test_a_crash_with_last_words_and_one_without_stay_apart():
         Fault("robustness", "Pad", "crash", None, (term,)) for term in ("says=0a1b2c", "breaks=input0.rank")
     )
     assert not may_join(said, silent)
+
+
+@pytest.mark.parametrize(
+    ("ops", "trigger", "shared"),
+    [
+        (("Mean", "Reduce"), "dtype=QAsymmS8 saturation>=128", True),
+        (("Mean", "Resize"), "dtype=QAsymmS8 saturation>=128", False),
+        (("Mean", "Reduce"), "dtype=Float32 nan", False),
+        (("Mean", "Reduce"), "dtype=QAsymmU8", False),
+    ],
+)
+def test_a_cause_is_shared_once_two_other_ops_have_it(ops, trigger, shared):
+    entries = [Fault("execute", op, "wrong_result", "values", tuple(trigger.split())) for op in ops]
+    form = Fault("execute", "Resize", "wrong_result", "values", ("dtype=QAsymmU8", "saturation>=128"))
+    assert is_shared(form, entries) == shared
+
+
+def test_a_shared_cause_passes_only_while_it_is_rare():
+    def new(shape):
+        known = [Fault("execute", op, "wrong_result", "values", ("dtype=Float32", "inf")) for op in ("Abs", "Floor")]
+        findings = run(Adder, options={"shape": shape}, known=known, **CHOSEN).new_findings
+        return [finding for finding in findings if "inf" in finding.when]
+
+    assert new("any") and not new(shape_of_one_base())
