@@ -60,8 +60,9 @@ class Execute(OperatorSuite):
 
     @classmethod
     def cost_of(cls, unit: Unit) -> int:
-        """An op of many constants is slow to bound, and slower to shrink."""
-        return unit.cases * (cls.case_cost + 4 * len(OPERATORS[unit.op].constants))
+        """An op of many constants is slow to bound and to shrink, and a naive norm is quadratic in its length."""
+        op = OPERATORS[unit.op]
+        return unit.cases * cls.case_cost * (8 if "long-reduction" in op.features else 1 + len(op.constants) // 2)
 
     @classmethod
     def idle_rows(cls, greeting: Greeting, settings: Settings) -> list[Row]:
