@@ -30,8 +30,17 @@ def dtype_class(dtype: str) -> str:
     return "float" if DType(dtype) in FLOATS else "quantized" if DType(dtype) in QUANTIZED else "integer"
 
 
+def extremes_in(traits: Mapping[str, object]) -> list[str]:
+    return [name for name, least in EXTREMES.items() if isinstance(level := traits.get(name), int) and level >= least]
+
+
 def is_extreme(traits: Mapping[str, object]) -> bool:
-    return any(isinstance(level := traits.get(name), int) and level >= least for name, least in EXTREMES.items())
+    return bool(extremes_in(traits))
+
+
+def kernel_enums(op: str) -> list[str]:
+    """The modes of more than two values, which pick a kernel."""
+    return [name for name, values in OPERATORS[op].modes.items() if len(values) > 2]
 
 
 def _level(value: float, levels: Sequence[int]) -> int:

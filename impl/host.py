@@ -72,9 +72,9 @@ def greeting_of(adapter: Any, spec: str) -> Greeting:
         raise UsageError(f"{spec} has no validate, execute or plan method")
     members = {name: getattr(adapter, name, None) for name in Greeting.__struct_fields__}
     members = {"name": spec} | {name: _plain(value) for name, value in members.items() if value is not None}
-    members |= {"protocol": PROTOCOL, "suites": suites} | (
-        {"batches": True} if hasattr(adapter, "execute_many") else {}
-    )
+    members |= {"protocol": PROTOCOL, "suites": suites}
+    if hasattr(adapter, "execute_many"):
+        members["batches"] = True
     members |= {name: str(members.get(name, "")) for name in ("name", "version")}
     if isinstance(members.get("ops"), Mapping):  # A table of kernels serves as the list of ops.
         members["ops"] = list(members["ops"])

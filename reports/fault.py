@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from ..conformance.dtypes import DType
 from ..conformance.ops import OPERATORS
-from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, is_extreme
+from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, extremes_in, is_extreme
 
 Demand = frozenset[str] | int
 TWO_WAY_MODES = ({"False", "True"}, {"NCHW", "NHWC"})
@@ -40,7 +40,7 @@ def _needs(when: tuple[str, ...]) -> dict[str, Demand]:
     if is_extreme(needs) and isinstance(dtypes := needs.get("dtype"), frozenset):
         classes = set(map(dtype_class, dtypes))
         needs["dtype"] = frozenset(dtype.value for dtype in DType if dtype_class(dtype) in classes)
-    if is_extreme({"magnitude": needs.get("magnitude")}):
+    if "magnitude" in extremes_in(needs):
         needs["magnitude"] = EXTREMES["magnitude"]
     if needs.get("channels") == needs.get("elements") == 2:  # Any two elements shrink to a row of two.
         del needs["channels"]

@@ -12,8 +12,7 @@ from itertools import combinations
 
 from msgspec import structs
 
-from ..conformance.ops import OPERATORS
-from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, is_extreme
+from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, extremes_in, is_extreme, kernel_enums
 from ..reports.fault import TWO_WAY_MODES, Fault, demands, is_met
 from ..reports.results import Finding
 
@@ -58,7 +57,7 @@ def resembles(entry: Fault, form: Fault, traits: Traits) -> bool:
     if form.flaky or (is_extreme(needs) and is_extreme(traits)):
         return True
     held = {name: is_met(demand, traits.get(name)) for name, demand in needs.items()}
-    enums = [held[name] for name, values in OPERATORS[entry.op].modes.items() if len(values) > 2 and name in held]
+    enums = [held[name] for name in kernel_enums(entry.op) if name in held]
     flags = [
         held[name]
         for name, demand in needs.items()
@@ -74,7 +73,7 @@ def is_shared(form: Fault, entries: Iterable[Fault]) -> bool:
         needs = demands(fault.when)
         dtypes = needs.get("dtype")
         classes = frozenset(map(dtype_class, dtypes)) if isinstance(dtypes, frozenset) else None
-        extremes = frozenset(name for name in EXTREMES if is_extreme({name: needs.get(name)}))
+        extremes = extremes_in(needs)
         return needs.get("says") or (extremes and (extremes, classes))
 
     ops = {each.op for each in entries if each.kind == form.kind and cause(each) == cause(form)}

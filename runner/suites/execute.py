@@ -15,7 +15,7 @@ from ...conformance.contracts import ill_formed
 from ...conformance.dtypes import FLOATS, Array
 from ...conformance.errors import UsageError
 from ...conformance.ops import OPERATORS
-from ...conformance.traits import EXTREMES, SIZE_TRAITS, Traits, data_traits, is_extreme, mode_traits
+from ...conformance.traits import SIZE_TRAITS, Traits, data_traits, extremes_in, kernel_enums, mode_traits
 from ...impl.protocol import Answer, Greeting
 from ...impl.session import Session
 from ...reports.results import Row
@@ -178,10 +178,9 @@ class Execute(OperatorSuite):
 
     def trigger(self, failure: Failure, traits: Traits) -> Traits:
         trigger = super().trigger(failure, traits)
-        if is_extreme(trigger):
+        if causes := extremes_in(trigger):
             # Whatever else the case has only gave the extreme values their chance. Enums pick the kernel, though.
-            enums = [name for name, values in self.op.modes.items() if len(values) > 2]
-            causes = [name for name in EXTREMES if is_extreme({name: trigger.get(name)})]
+            enums = kernel_enums(self.op.name)
             if "inf" in causes:  # Which has the greatest magnitude and saturation.
                 causes = [name for name in causes if name not in ("magnitude", "saturation")]
             if len(causes) > 1 and "fine-output" in causes:  # Which simple data needs in order to saturate.

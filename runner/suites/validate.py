@@ -19,7 +19,7 @@ from ..settings import Settings, Unit
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
 from .operator_suite import NearMissSuite, few_ops_bonus
 
-# Bases are drawn this sparingly, since a draw costs as much as 30 edits.
+# Bases are drawn this sparingly, since each has hundreds of near-misses.
 CASES_PER_BASE = 280
 
 
