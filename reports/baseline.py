@@ -7,7 +7,7 @@ Baselines: the faults that a team knows of, one on each line. docs/ci.md describ
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -24,6 +24,7 @@ from .text import one_line
 FORMAT, FORMAT_VERSION = "nnconform-baseline", 1
 # A line that was cut short would name a wider fault, so a file must show that it is whole.
 END = "end"
+RARE = "rare"
 MAX_BYTES = 4 << 20
 # Only `check` finds these, so a run that misses them has not shown them to be fixed.
 REJECTED, UNDEFINED = "rejected", "undefined"
@@ -35,6 +36,7 @@ class Entry(Struct, frozen=True):
     fault: Fault
     reason: str = ""
     comments: tuple[str, ...] = ()  # The lines above it, which move with it.
+    rare: bool = False
 
 
 class Baseline(Struct, frozen=True):
@@ -47,39 +49,57 @@ class Baseline(Struct, frozen=True):
     def faults(self) -> tuple[Fault, ...]:
         return tuple(entry.fault for entry in _in_order(self.entries))
 
+    @property
+    def rare(self) -> tuple[Fault, ...]:
+        """The faults that a run may well miss."""
+        return tuple(entry.fault for entry in _in_order(self.entries) if entry.rare or entry.fault.flaky)
+
     def reason_for(self, finding: Finding) -> str:
+        if finding.like:
+            return f"it has no entry for this, but one base alone shows it, and it is like the rare [{finding.like}]"
         return next((entry.reason for entry in self.entries if _shows(finding, entry.fault)), "")
 
-    def stale(self, report: Report) -> list[Fault]:
-        """The faults that this run looked for and didn't find."""
+    def stale(self, report: Report, passing: Container[Fault] = ()) -> list[Fault]:
+        """
+        The faults that this run looked for and didn't find.
+
+        A rare one needs more: that its saved case is `passing`, or that a common one is gone and left its op clean.
+        """
         rows = {} if report.stopped or report.model else {(row.suite, row.op): row for row in report.rows}
-        return [
+        missed = [
             fault
             for fault in self.faults
             if (row := rows.get((fault.suite, fault.op)))
             and _looked_for(fault, row)
             and not any(_shows(each, fault) for each in report.findings if each.op == fault.op)
         ]
+        rare = set(self.rare)
+        mended = {place_of(fault) for fault in missed if fault not in rare} - set(map(place_of, report.findings))
+        return [fault for fault in missed if fault not in rare or fault in passing or place_of(fault) in mended]
 
     def updated(self, findings: Iterable[Finding], without: Iterable[Fault] = ()) -> "Baseline":
-        """With these findings, each of which widens the entry of its id if there is one."""
+        """A new finding widens the entry of its id, if there is one. A known one can mark its entry as rare."""
         gone = set(without)
         entries = [entry for entry in self.entries if entry.fault not in gone]
         ids = {entry.fault.id: index for index, entry in enumerate(entries)}
         for finding in filter(can_enter, findings):
+            index = ids.get(finding.id)
             if any(entry.fault.covers(finding.fault) for entry in entries if entry.fault.op == finding.op):
-                continue
-            if (index := ids.get(finding.id)) is None:
-                entries.append(Entry(finding.fault, one_line(finding.message.partition("\n")[0])[:100].strip()))
-            else:
+                if index is not None and finding.known and finding.rare:
+                    entries[index] = structs.replace(entries[index], rare=True)
+            elif index is not None:
                 entries[index] = structs.replace(entries[index], fault=entries[index].fault.widened(finding.fault))
+            elif not finding.known:
+                reason = one_line(finding.message.partition("\n")[0])[:100].strip()
+                entries.append(Entry(finding.fault, reason, rare=finding.rare))
         orphans = [comment for entry in self.entries if entry.fault in gone for comment in entry.comments]
         return structs.replace(self, entries=tuple(entries), tail=(*orphans, *self.tail))
 
     def text(self) -> str:
         lines = [*self.head, f"{FORMAT} {FORMAT_VERSION}", *self.intro, ""]
         for entry in _in_order(self.entries):
-            lines += [*entry.comments, f"{line_of(entry.fault)}  # [{entry.fault.id}] {entry.reason}".rstrip()]
+            line = line_of(entry.fault) + f" {RARE}" * (entry.rare and not entry.fault.flaky)
+            lines += [*entry.comments, f"{line}  # [{entry.fault.id}] {entry.reason}".rstrip()]
         return "\n".join([*lines, *self.tail, END, ""])
 
 
@@ -159,8 +179,10 @@ def parse(text: str, name: str) -> Baseline:
                 _check_format(words, name, whole)
                 head, comments = comments, []
         else:
+            terms = [word for word in words if word.lower() != RARE]
             try:
-                entries.append(Entry(_fault(words), _ID.sub("", remark.strip()).strip(), tuple(comments)))
+                reason = _ID.sub("", remark.strip()).strip()
+                entries.append(Entry(_fault(terms), reason, tuple(comments), rare=terms != words))
             except UsageError as error:
                 raise UsageError(f"{name}, line {number}: {error}") from None
             comments = []

@@ -130,6 +130,8 @@ class Finding(Struct, kw_only=True):
     count: int = 1  # How many cases of the run it explains.
     repeats: tuple[int, int] | None = None  # For a flaky fault: how often it showed again, and in how many tries.
     known: bool = False  # It is in the baseline.
+    rare: bool = False  # A run of this size may well miss it.
+    like: str = ""  # For one that is known only as a form of a rare entry, that entry's id.
     reason: str = ""  # What the baseline says about it.
     replay: str = ""  # The shell command that shows it again.
 
@@ -208,7 +210,8 @@ def consolidated(findings: Iterable[Finding]) -> list[Finding]:
         if first := by_id.get((finding.id, finding.known)):
             when = first.fault.widened(finding.fault).when
             layers = sorted({*first.layers, *finding.layers})
-            finding = structs.replace(first, when=when, count=first.count + finding.count, layers=layers)
+            count, rare = first.count + finding.count, first.rare and finding.rare
+            finding = structs.replace(first, when=when, count=count, layers=layers, rare=rare)
         by_id[finding.id, finding.known] = finding
     kept = []
     for _, group in groupby(sorted(by_id.values(), key=lambda each: (place_of(each), each.id)), place_of):
@@ -220,12 +223,13 @@ def consolidated(findings: Iterable[Finding]) -> list[Finding]:
             members[id(owner)].append(finding)
         for finding, own in zip(widest, members.values(), strict=True):
             layers = sorted({layer for each in own for layer in each.layers})
-            kept.append(structs.replace(finding, count=sum(each.count for each in own), layers=layers))
+            count, rare = sum(each.count for each in own), all(each.rare for each in own)
+            kept.append(structs.replace(finding, count=count, layers=layers, rare=rare))
     return kept
 
 
 def _absorbs(wider: Finding, other: Finding) -> bool:
-    return wider.known == other.known and wider.fault.covers(other.fault)
+    return (wider.known, wider.like) == (other.known, other.like) and wider.fault.covers(other.fault)
 
 
 def _simplicity(finding: Finding) -> tuple[int, bytes]:

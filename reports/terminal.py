@@ -20,6 +20,8 @@ def render(*reports: Report, since: Report | None = None) -> str:
         parts += [f"{name}: " * several + finding_text(finding) for finding in report.new_findings]
         if report.model:
             parts.append("\n".join(model_lines(report.model, report.rows)))
+        if forms := [f"{headline(each)}, like [{each.like}]: {each.replay}" for each in report.findings if each.like]:
+            parts.append(_listed(f"{name}: " * several + "Taken for forms of the baseline's rare entries", forms))
         if report.stale:
             parts.append(_listed(f"{name}: " * several + "In the baseline, but no longer failing", report.stale))
     if since:

@@ -110,7 +110,10 @@ def results_of(
     """Those of the earlier failures, and then of the units."""
     if settings.retry_saved:
         due = {place for place, row in ledger.rows.items() if row.note == NOT_REACHED}
-        yield from retried(earlier_failures(ledger.saved, settings, due), session, settings, strict=False)
+        for result in retried(earlier_failures(ledger.saved, settings, due), session, settings, strict=False):
+            if result.row.counts.passed and not result.findings:
+                ledger.passing.update(result.unit.seen)
+            yield result
     if jobs > 1:
         session.close()
     yield from run_parallel(units, settings, jobs) if jobs > 1 else run_here(units, session, settings)

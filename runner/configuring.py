@@ -56,7 +56,8 @@ def settings_for(
         "baseline": baseline,
         "baseline_path": path,
         "known": (*baseline.faults, *chosen.get("known", ())),
-        "credit_rare_forms": not chosen.get("update_baseline"),
+        "rare": () if chosen.get("update_baseline") else baseline.rare,
+        "deepen": chosen.get("update_baseline", False),
         "replay_name": name if all(isinstance(value, str) for value in options.values()) else None,
     }
     defaults = {"seed": random.SystemRandom().randrange(1_000_000), "retry_saved": "seed" not in chosen and not model}

@@ -82,7 +82,7 @@ def fuzz(settings: Settings, progress: Progress = no_progress, checkpoint: str |
     started, budget = time.time(), settings.budget
     assert budget
     check_names(settings)
-    settings = structs.replace(settings, credit_rare_forms=False)  # Rare failures are what it is for.
+    settings = structs.replace(settings, rare=(), deepen=False)  # Rare failures are what all its time is for.
     with settings.session() as session:
         units = units_of(settings, session.greeting)
         ledger = Ledger(settings, session.greeting, checkpoint, started)

@@ -48,6 +48,7 @@ class Ledger:
         self.saved = saved.Saved(self.blank)
         self.rows: dict[Place, Row] = {}
         self.findings: dict[tuple[Fault, bool], Finding] = {}
+        self.passing: set[Fault] = set()  # Earlier faults whose saved case now passes.
         self.started = started
         self._settings = settings
         self._checkpoint = None if checkpoint is None or storage.is_stream(Path(checkpoint)) else checkpoint
@@ -71,6 +72,7 @@ class Ledger:
                 fresh.append(finding)
             elif finding.fault in seen:
                 first.count += finding.count
+                first.rare &= finding.rare
             else:
                 (self.findings[key],) = consolidated([first, finding])
         self.saved.keep(fresh)
@@ -89,7 +91,7 @@ class Ledger:
         if report.findings:
             self.saved.keep(report.findings)
             saved.trim()
-        stale = settings.baseline.stale(report) if explored else []
+        stale = settings.baseline.stale(report, self.passing) if explored else []
         if settings.baseline_path and (settings.update_baseline or settings.prune_baseline):
             pruned = stale if settings.prune_baseline else []
             report = entered(report, settings.baseline_path, settings.update_baseline, pruned)
@@ -107,7 +109,7 @@ def explained(report: Report, known: baseline.Baseline) -> Report:
 
 def entered(report: Report, path: str, add: bool = True, pruned: Iterable[Fault] = ()) -> Report:
     """Update the baseline. The findings that enter it are then known."""
-    updated = baseline.update(path, report.new_findings if add else (), pruned)
+    updated = baseline.update(path, report.findings if add else (), pruned)
     marked = [structs.replace(each, known=each.known or (add and baseline.can_enter(each))) for each in report.findings]
     return explained(report.holding(report.rows, marked), updated)
 

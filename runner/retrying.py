@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterable, Iterator
 from functools import partial
-from itertools import islice
 
 import msgspec
 
@@ -27,15 +26,11 @@ class Unreplayable(UsageError):
 
 
 def earlier_failures(saved: Saved, settings: Settings, places: Container[Place]) -> list[Finding]:
-    """The newest that belong to this run and aren't in its baseline."""
-    due = (
-        finding
-        for finding in saved.findings()
-        if (finding.suite, finding.op) in places
-        and not finding.known
-        and not any(fault.covers(finding.fault) for fault in settings.known)
-    )
-    return list(islice(due, MAX_EARLIER))
+    """The newest of this run's ops that aren't in its baseline, and those of rare entries, which it might not meet."""
+    due = [finding for finding in saved.findings() if (finding.suite, finding.op) in places]
+    new = [each for each in due if not each.known and not any(fault.covers(each.fault) for fault in settings.known)]
+    rare = {fault for fault in settings.baseline.rare if not fault.flaky}
+    return new[:MAX_EARLIER] + [each for each in due if each.fault in rare][:MAX_EARLIER]
 
 
 def retried(findings: Iterable[Finding], session: Session, settings: Settings, strict: bool) -> Iterator[Result]:

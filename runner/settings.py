@@ -25,7 +25,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     allow_stricter: bool = False
     known: tuple[Fault, ...] = ()  # Faults that are counted, but not shrunk and not failed for.
     baseline: Baseline = Baseline()  # Where `known` comes from.
-    credit_rare_forms: bool = True  # To the entries that they resemble.
+    rare: tuple[Fault, ...] = ()  # Known faults that stand for rare ones like them, too.
+    deepen: bool = False  # Whether each op is searched until it yields no more.
     baseline_path: str | None = None
     update_baseline: bool = False
     prune_baseline: bool = False
@@ -48,6 +49,7 @@ class Unit(Struct, frozen=True):
     cases: int
     deadline: float | None = None  # By time.time().
     seen: tuple[Fault, ...] = ()  # Faults that are shrunk already. Unlike known ones, they fail the run.
+    deep: bool = False  # It is a further round of a search, and favours what the usual one seldom reaches.
 
     @property
     def first_index(self) -> int:

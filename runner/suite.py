@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
+from msgspec import structs
+
 from ..conformance.traits import Traits
 from ..impl.protocol import Greeting
 from ..impl.session import Session
@@ -15,6 +17,8 @@ from .triage import Triage
 from .trial import Failure, Outcome, Trial
 
 Simplification = Callable[[Failure], Iterable[Trial]]
+# The most that a deeper search adds, as a multiple of the suite's `dry_rounds`.
+MAX_DRY_SPELLS = 3
 
 
 class Suite(ABC):
@@ -22,7 +26,9 @@ class Suite(ABC):
 
     name: ClassVar[str]
     case_cost: ClassVar[int] = 10  # Roughly, in validator cases.
-    has_rare_forms: ClassVar[bool] = False  # Whether what triggers a fault can vary without end.
+    dry_rounds: ClassVar[int] = 0  # A deeper search of a faulty op ends after this many rounds with nothing new.
+    has_rare_faults: ClassVar[bool] = True  # Whether another seed may miss a fault that this one meets.
+    has_rare_forms = False  # Whether what triggers a fault can vary without end.
     runs_kernels: ClassVar[bool] = True
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
@@ -56,7 +62,7 @@ class Suite(ABC):
 
     @abstractmethod
     def explore(self) -> None:
-        """Pass batches of trials to `screen` for as long as `wants_more`."""
+        """Pass batches of trials to `screen` for as long as `wants_more`. Each further round calls it again."""
 
     @abstractmethod
     def examine(self, trials: list[Trial]) -> list[Outcome]:
@@ -99,12 +105,29 @@ class Suite(ABC):
         try:
             self.explore()
             self.triage.settle()
+            if self.settings.deepen and self.has_rare_faults:
+                self._deepen()
         except KeyboardInterrupt:
             self.row.note = "interrupted"
             self.triage.abandon()
         if self.triage.findings and self.runs_kernels:
             self.session.refresh()  # A wrong kernel may have damaged the heap, and the next op isn't to blame.
         return self.row, self.triage.findings
+
+    def _deepen(self) -> None:
+        """A baseline must hold what later runs will meet, so its search goes further than theirs."""
+        usual, dry = self.unit, 0
+        for turn in range(1, MAX_DRY_SPELLS * self.dry_rounds + 1):
+            enough = self.dry_rounds if self.triage.has_faults else 1
+            if dry == enough or self.out_of_time or not self.triage.can_shrink:
+                return
+            before = self.triage.discoveries
+            self.unit = structs.replace(
+                usual, seed=usual.seed + (turn << 64), cases=usual.cases * (turn + 1), deep=True
+            )
+            self.explore()
+            self.triage.settle()
+            dry = dry + 1 if self.triage.discoveries == before else 0
 
     @property
     def out_of_time(self) -> bool:

@@ -7,7 +7,6 @@ shrinking are the new fault's trigger, and explain every other failure that has 
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, combinations
@@ -16,12 +15,13 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ..conformance.traits import Traits
-from ..reports.fault import Fault, entry_for, term
+from ..reports.fault import Fault, demands, entry_for, term
 from ..reports.mermaid import mermaid
 from ..reports.results import Finding
+from .rarity import Rarity
 from .shrink import Shrinker
 from .trial import Failure, Outcome, Trial, gist
-from .variants import is_shared, joined, may_join, resembles
+from .variants import joined, may_join
 
 if TYPE_CHECKING:
     from .suite import Suite
@@ -37,8 +37,6 @@ MAX_SHRINKS = 40
 # This many of a unit's outcomes are kept, to tell whether two faults are one.
 EVIDENCE = 1500
 EVIDENCE_BYTES = 1 << 20  # Of one of them. Only a model's layers are larger.
-# A unit that has passed fewer cases can't tell that a failure is rare.
-PASSES_TO_TELL_RARE = 25
 # Text traits that aren't modes.
 LABELS = ("breaks", "edit", "says")
 
@@ -51,15 +49,20 @@ class Triage:
         self._found: dict[Fault, Finding] = {}
         self._pending: list[Failure] = []
         self._evidence: list[tuple[Trial, Outcome]] = []
-        self._smallest: dict[Fault, Failure] = {}
-        self._bases: dict[Fault, dict[int, object]] = defaultdict(dict)  # Those of its failures, by identity.
+        self._rarity = Rarity(suite)
         self._shrinks = 0
+        self.discoveries = 0  # How many failures have shown a new fault.
         self.deters: list[Fault] = []
         self.exhausted = False
 
     @property
     def findings(self) -> list[Finding]:
-        return list(self._found.values())
+        return self._rarity.judged(list(self._found.values()), self.deters)
+
+    @property
+    def has_faults(self) -> bool:
+        """Of this suite and op, in the baseline or found."""
+        return bool(self._known or self._found)
 
     def take(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
         """A failure that ended the child is settled now, so that its like can be avoided. Others wait for `settle`."""
@@ -82,12 +85,19 @@ class Triage:
     def _is_worth_avoiding(self, fault: Fault) -> bool:
         """Not while most cases with its trigger survive, since other faults may lie among those."""
         deaths = self._found[fault].count
+        if "says" in demands(fault.when):
+            return False  # What a case would say isn't known until it is sent.
         if fault.kind != "crash" or fault.rule or deaths >= 4 * DEATHS_TO_DETER["crash"]:
             return True
         survivors = (
             trial for trial, outcome in self._evidence if not (type(outcome) is Failure and outcome.ended_child)
         )
         return sum(fault.explains(fault.kind, fault.rule, self._suite.traits(each)) for each in survivors) < deaths
+
+    @property
+    def can_shrink(self) -> bool:
+        """Whether there is room for what a further search would find."""
+        return not self.exhausted and self._shrinks < MAX_SHRINKS // 2
 
     def deterred_by(self, trial: Trial) -> bool:
         each_traits = map(self._suite.traits, chain([trial], self._suite.parts(trial)))
@@ -98,33 +108,7 @@ class Triage:
         self._pending.sort(key=lambda each: (each.slight, bool(each.trial.edit), len(each.trial.wire)), reverse=True)
         while self._pending:
             self._settle_last()
-        self._credit_rare_forms()
         self._join_variants()
-
-    def _credit_rare_forms(self) -> None:
-        """
-        A known defect goes on taking new forms over many seeds, each rare, or the baseline would have it by now.
-
-        So new faults that resemble entries count as known if one base is behind them all. A regression is commoner.
-        """
-        suite = self._suite
-        if not (suite.runs_kernels and suite.settings.credit_rare_forms):
-            return
-        entries = [each for each in suite.settings.known if each.suite == suite.name and each not in suite.unit.seen]
-        own = [each for each in entries if each.op == suite.unit.op and suite.has_rare_forms]
-        owners = {}
-        for form, smallest in self._smallest.items():
-            if entry := next((each for each in own if resembles(each, form, self._traits(smallest))), None):
-                owners[form] = entry
-            elif is_shared(form, entries):
-                owners[form] = form
-        bases = {key: base for form in owners for key, base in self._bases[form].items()}
-        counted_all = suite.row.counts.passed >= PASSES_TO_TELL_RARE and not owners.keys() & self.deters
-        if len(bases) == 1 and all(bases.values()) and counted_all:
-            for form, entry in owners.items():
-                count = self._found.pop(form).count
-                finding = self._record(entry, self._smallest.pop(form))
-                finding.count, finding.known = finding.count + count - 1, True
 
     def _join_variants(self) -> None:
         found = self._found.values()
@@ -151,7 +135,7 @@ class Triage:
             self._record(fault := self._fault(failure, ["unshrunk"]), failure)
         else:
             fault = self._investigate(failure)
-        self._bases[fault][id(failure.trial.base)] = failure.trial.base
+        self._rarity.count(fault, failure.trial.base)
         self._pending.pop()
         return fault
 
@@ -221,7 +205,8 @@ class Triage:
             self._found[fault].count += 1
         else:
             if fault not in self._known and "unshrunk" not in fault.when:
-                self._smallest[fault] = failure
+                self._rarity.smallest[fault] = self._traits(failure)
+                self.discoveries += 1
             lines = self._suite.describe(failure.trial)
             self._found[fault] = finding_of(fault, failure, lines, known=fault in self._known)
             if drawing := self._suite.draw(failure):

@@ -12,8 +12,8 @@ from itertools import combinations
 
 from msgspec import structs
 
-from ..conformance.traits import EXTREMES, SIZE_TRAITS, Traits, dtype_class, extremes_in, is_extreme, kernel_enums
-from ..reports.fault import TWO_WAY_MODES, Fault, demands, is_met
+from ..conformance.traits import EXTREMES, Traits, dtype_class, is_extreme
+from ..reports.fault import TWO_WAY_MODES, Fault, demands
 from ..reports.results import Finding
 
 Failed = tuple[str, str | None, Traits]  # The kind, rule and traits of a failure.
@@ -40,44 +40,6 @@ def may_join(first: Fault, second: Fault) -> bool:
     ):
         return False
     return all((name in ours) == (name in theirs) for name in ("ill-formed", "says"))
-
-
-def resembles(entry: Fault, form: Fault, traits: Traits) -> bool:
-    """
-    Whether a fault, whose smallest case has these traits, may be a form of a known one.
-
-    It fails in the same way, class of dtype and kernel, and has one of the flags that mark the entry out.
-    """
-    needs = demands(entry.when)
-    if entry.kind != form.kind or needs.get("says") != demands(form.when).get("says"):
-        return False
-    dtypes = needs.get("dtype")
-    if isinstance(dtypes, frozenset) and dtype_class(str(traits["dtype"])) not in map(dtype_class, dtypes):
-        return False
-    if form.flaky or (is_extreme(needs) and is_extreme(traits)):
-        return True
-    held = {name: is_met(demand, traits.get(name)) for name, demand in needs.items()}
-    enums = [held[name] for name in kernel_enums(entry.op) if name in held]
-    flags = [
-        held[name]
-        for name, demand in needs.items()
-        if (isinstance(demand, int) or demand == {"True"}) and name not in (*SIZE_TRAITS, *(COMMONPLACE - {"slight"}))
-    ]
-    return all(enums) and (any(flags) if flags else not is_extreme(demands(form.when)))
-
-
-def is_shared(form: Fault, entries: Iterable[Fault]) -> bool:
-    """Whether two other ops are known to fail in the same words or on the same extreme data, as shared code does."""
-
-    def cause(fault: Fault) -> object:
-        needs = demands(fault.when)
-        dtypes = needs.get("dtype")
-        classes = frozenset(map(dtype_class, dtypes)) if isinstance(dtypes, frozenset) else None
-        extremes = extremes_in(needs)
-        return needs.get("says") or (extremes and (extremes, classes))
-
-    ops = {each.op for each in entries if each.kind == form.kind and cause(each) == cause(form)}
-    return bool(cause(form)) and len(ops - {form.op}) >= 2
 
 
 def joined(findings: list[Finding], known: list[Fault], passes: list[Traits], failures: list[Failed]) -> list[Finding]:

@@ -157,6 +157,15 @@ def fill(case: Case, rng: Generator, pattern: str) -> Case:
     return Case(case.op, inputs, case.outputs, constants, case.params, case.handles)
 
 
+def fill_like(case: Case, model: Case) -> Case:
+    """Each operand takes the values of the model's in the same place, if that has its dtype, repeated or cut to fit."""
+    theirs = {slot.name: tensor for slot, tensor in zip(model.slots(), model.tensors, strict=True)}
+    for slot, tensor in zip(case.slots(), case.tensors, strict=True):
+        if (other := theirs.get(slot.name)) and other.data is not None and other.dtype is tensor.dtype:
+            case = slot.put(case, tensor.holding(np.resize(other.stored, tensor.size)))
+    return case
+
+
 def _constant(tensor: Tensor, rng: Generator, pattern: str) -> Tensor:
     ordinary = pattern in INPUT_ONLY or (pattern == "large" and tensor.dtype not in QUANTIZED)
     values = (uniform if ordinary else PATTERNS[pattern])(rng, tensor)

@@ -23,6 +23,19 @@ ROTATION = (
 ZOOMS = (1, 1, 1, 1, 1, 1, 1, None, None, 0.4, 2**-4, 2**-9, 2**-17, 2**-26, 2**3, 2**12)
 
 
+class Mix(Struct, frozen=True):
+    patterns: tuple[str, ...]
+    zooms: tuple[float | None, ...]
+
+
+USUAL = Mix(ROTATION, ZOOMS)
+# For a deeper search: about half of its cases have values that the usual mix gives to few.
+EXTREME = Mix(
+    (*ROTATION, "large", "non-finite", "large", "tiny", "non-finite", "wide"),
+    (1, 1, 1, 1, None, None, 0.4, 2**-4, 2**-9, 2**-17, 2**-17, 2**-26, 2**-26, 2**-26, 2**-26, 2**12),
+)
+
+
 class Sibling(Struct, gc=False):
     case: Case
     allowed: list[Allowed]
@@ -30,25 +43,25 @@ class Sibling(Struct, gc=False):
     zoom: float | None = None
 
 
-def pattern_for(base: Case, turn: int, non_finite: bool = True) -> str:
-    pattern = ROTATION[turn % len(ROTATION)]
+def pattern_for(base: Case, turn: int, non_finite: bool = True, mix: Mix = USUAL) -> str:
+    pattern = mix.patterns[turn % len(mix.patterns)]
     if pattern == "non-finite" and not (non_finite and any(x.dtype in FLOATS for x in base.inputs)):
         return "uniform"
     return pattern
 
 
-def patterns_for(base: Case, turns: range, non_finite: bool) -> list[str]:
+def patterns_for(base: Case, turns: range, non_finite: bool, mix: Mix = USUAL) -> list[str]:
     """Those of a base's siblings."""
-    patterns = [pattern_for(base, turn, non_finite) for turn in turns]
+    patterns = [pattern_for(base, turn, non_finite, mix) for turn in turns]
     if non_finite and len(turns) > 1 and STRATEGIES[base.op].always_non_finite and base.inputs[0].dtype in FLOATS:
         patterns += ["non-finite"] * (2 - patterns.count("non-finite"))  # Each has NaNs or infinities, by chance.
     return patterns
 
 
-def sibling(base: Case, rng: Generator, pattern: str, accuracy: Accuracy, fit: bool) -> Sibling:
+def sibling(base: Case, rng: Generator, pattern: str, accuracy: Accuracy, fit: bool, mix: Mix = USUAL) -> Sibling:
     """`fit` says that the outputs' quantization is free to change."""
     case = STRATEGIES[base.op].data(base, rng, pattern)
-    return bounded(case, accuracy, pattern, ZOOMS[int(rng.random() * len(ZOOMS))] if fit else None)
+    return bounded(case, accuracy, pattern, mix.zooms[int(rng.random() * len(mix.zooms))] if fit else None)
 
 
 def bounded(case: Case, accuracy: Accuracy, pattern: str = "", zoom: float | None = None) -> Sibling:

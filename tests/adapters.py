@@ -121,6 +121,18 @@ class Boastful:
         return compute(case)
 
 
+class Dividing:
+    """It refuses what is ill-formed, but only after it has divided."""
+
+    ops = ["Division"]
+    dtypes = ["Signed32"]
+
+    def execute(self, case):
+        if len(case.inputs) > 1 and case.inputs[1].dtype == "Signed32" and not case.inputs[1].stored.all():
+            os._exit(136)
+        return compute(case)
+
+
 class Asserting:
     """It aborts on any mix of dtypes or shapes, in the words of C's assert."""
 

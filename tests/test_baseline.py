@@ -160,6 +160,26 @@ def test_an_entry_is_stale_only_if_the_run_looked_for_it():
     assert not stale(wrong(op="Floor"))
 
 
+def test_rare_entries_go_with_the_last_common_one_of_their_op():
+    def stale(entries, found=()):
+        rows = [Row("execute", "Addition", Counts(9, 9))]
+        report = Report(implementation=Implementation("x"), contract="").holding(rows, map(finding, found))
+        return Baseline(entries).stale(report)
+
+    common, rare = Entry(TAIL), Entry(wrong("nan"), rare=True)
+    assert stale((rare,)) == stale((common, rare), [TAIL]) == []
+    assert stale((common, rare), [wrong("inf")]) == [TAIL]
+    assert stale((common, rare)) == [TAIL, rare.fault]
+
+
+def test_an_entry_that_only_a_deeper_search_met_is_marked_rare():
+    met = finding(TAIL)
+    met.known = met.rare = True
+    text = baseline.parse(TEXT, "file").updated([met]).text()
+    assert text == TEXT.replace("dtype=Float32", "dtype=Float32 rare")
+    assert baseline.parse(text.upper(), "file").rare == (TAIL,)
+
+
 @pytest.mark.parametrize(
     ("rule", "traits", "is_known"),
     [

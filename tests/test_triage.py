@@ -122,6 +122,11 @@ def test_one_failed_assertion_is_one_finding_whichever_rules_lead_to_it():
     assert finding.count > 3 and len(finding.when) == 1
 
 
+def test_a_crash_on_data_outside_the_domain_is_not_blamed_on_an_edit():
+    (finding,) = run(adapter("Dividing"), suites="robustness", seed=0, cases=300).findings
+    assert finding.when == ("dtype=Signed32", "edit=data")
+
+
 def test_a_crash_on_a_well_formed_case_is_one_finding_whichever_suite_meets_it():
     def crashes(suite):
         options = {"bugs": "if y.ndim == 5: __import__('os')._exit(9)"}

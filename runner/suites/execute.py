@@ -22,7 +22,7 @@ from ...reports.results import Row
 from ...strategies.ops import STRATEGIES
 from ...strategies.picker import Built, Recipe
 from ...strategies.sampling import Bases, generator
-from ...strategies.siblings import Sibling, bounded, patterns_for, sibling
+from ...strategies.siblings import EXTREME, USUAL, Sibling, bounded, patterns_for, sibling
 from ...strategies.simplify import SIMPLER_DATA, carried, simpler_quantizations, with_simpler_data
 from ..answers import compared, differ, variants
 from ..cells import blank_row, tally
@@ -45,6 +45,7 @@ class Execute(OperatorSuite):
     """A trial expects a `Sibling`, which holds the allowed intervals."""
 
     name = "execute"
+    dry_rounds = 1
     has_rare_forms = True
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
@@ -83,12 +84,13 @@ class Execute(OperatorSuite):
             for index in count(self.unit.first_index)
             if ran[index % dtypes] or declined[index % dtypes] < PATIENCE or index // dtypes % 8 == 0
         )
-        siblings = min(SIBLINGS, 1 + self.unit.cases // (4 * dtypes))
-        drawn = 0
+        # Most rare faults need a rare base, so a deep round gives each base one sibling.
+        siblings = 1 if self.unit.deep else min(SIBLINGS, 1 + self.unit.cases // (4 * dtypes))
+        per_batch, drawn = BASES_PER_BATCH * (2 if self.unit.deep else 1), 0
         while self.wants_more(done := counts.cases - counts.unsupported + self.row.skipped):
             if drawn * siblings > self.unit.cases * (4 if done else 1) + 100 or (drawn and self.out_of_time):
                 return
-            wanted = min(BASES_PER_BATCH, -((done - self.unit.cases) // siblings))
+            wanted = min(per_batch, -((done - self.unit.cases) // siblings))
             batch = [next(indexes) for _ in range(wanted)]
             drawn += wanted
             rng = generator(self.unit.seed, self.op.name, batch[0])
@@ -104,8 +106,10 @@ class Execute(OperatorSuite):
             return []
         trials: dict[bytes, Trial] = {}  # Some ops have no data to vary.
         turns = range(index * SIBLINGS, index * SIBLINGS + size)
-        for turn, pattern in enumerate(patterns_for(base.value, turns, self.session.greeting.non_finite), turns.start):
-            each = sibling(base.value, rng, pattern, self._accuracy, base.picker.fits_outputs)
+        mix = EXTREME if self.unit.deep else USUAL
+        patterns = patterns_for(base.value, turns, self.session.greeting.non_finite, mix)
+        for turn, pattern in enumerate(patterns, turns.start):
+            each = sibling(base.value, rng, pattern, self._accuracy, base.picker.fits_outputs, mix)
             wire = encode(each.case)
             trials[wire] = Trial(each.case, wire, each, base, repeat=turn % REPEAT_EVERY == 0)
         return list(trials.values())

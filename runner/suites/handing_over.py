@@ -22,7 +22,9 @@ class HandingTriage(Triage):
 
     @property
     def findings(self) -> list[Finding]:
-        return super().findings + [each for suite in self._executes.values() for each in suite.triage.findings]
+        """Whether one of those is common is for the execute suite's own run to say."""
+        handed = (each for suite in self._executes.values() for each in suite.triage.findings)
+        return super().findings + [structs.replace(each, rare=not each.known) for each in handed]
 
     def execute_suite(self, op: str) -> Execute:
         if op not in self._executes:

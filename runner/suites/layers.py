@@ -36,6 +36,7 @@ PATTERNS = ("uniform", "wide", "ties", "sparse", "positive", "negative", "signs"
 class OnLayers(OperatorSuite):
     """An op's layers take turns, so that a run that is cut short has tried as many as it could."""
 
+    has_rare_faults = False
     _failures: list[tuple[str, str, str | None, Traits]]  # A layer's label, and a kind, rule and traits.
 
     @classmethod

@@ -11,7 +11,7 @@ from ...conformance.operator import Operator
 from ...conformance.ops import OPERATORS
 from ...conformance.soundness import countable, not_empty
 from ...conformance.traits import Traits, case_traits, feature_traits, mode_traits, size_traits
-from ...strategies.edits import PAIR, both, field_of, near_misses
+from ...strategies.edits import PAIR, Edit, both, field_of, near_misses
 from ...strategies.picker import Built, Choice, Recipe
 from ...strategies.sampling import Bases
 from ..suite import Simplification, Suite
@@ -76,11 +76,14 @@ class NearMissSuite(OperatorSuite):
     def edited(self, base: Built[Case] | None, edit: str, case: Case) -> Trial | None:
         """The trial of this case, or None if the suite wouldn't send it."""
 
+    def edits_of(self, base: Case) -> list[Edit]:
+        return near_misses(base)
+
     def rebuilt(self, failure: Failure, recipe: Recipe) -> list[Trial]:
         base, label = self.bases.rebuild(recipe), failure.trial.edit
         if not label:
             return _sent([self.edited(base, "", base.value)])
-        edits = near_misses(base.value)
+        edits = self.edits_of(base.value)
         same = self._with_edit(base, label, dict(edits))
         if same and same[0].expected == failure.trial.expected:
             return same

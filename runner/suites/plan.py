@@ -76,11 +76,13 @@ class Plan(Suite):
 
     name = "plan"
     case_cost = 150
+    dry_rounds = 4
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
         super().__init__(unit, session, settings)
         self.triage = self._blame = OperatorTriage(self)
         self._planning = session.greeting.planning
+        self.has_rare_forms = self._planning == "whole"  # A planner's faults go by its invariants alone.
         self._build = partial(build_scenario, palette_of(session.greeting))
         self.row.rules = {invariant.name: 0 for invariant in INVARIANTS[self._planning]}
         self._tested: dict[int, set[str]] = {}  # By the identity of this batch's trials.

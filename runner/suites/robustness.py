@@ -12,13 +12,15 @@ from ...conformance.contracts import contract, ill_formed
 from ...conformance.rules import Steps, each_rule
 from ...conformance.traits import Traits
 from ...impl.protocol import FATAL, Answer, Greeting
-from ...strategies.data import fill
+from ...impl.session import Session
+from ...strategies.data import fill, fill_like
+from ...strategies.edits import Edit
 from ...strategies.families import by_novelty, corners, family
 from ...strategies.ops import STRATEGIES
 from ...strategies.picker import Built
 from ...strategies.sampling import Bases, generator
 from ..claims import claimed, executed, executed_dtypes, executed_limits, in_scope
-from ..settings import Settings
+from ..settings import Settings, Unit
 from ..trial import Failure, Outcome, Trial, breakdown, clipped
 from .handing_over import ControlTriage
 from .operator_suite import NearMissSuite, few_ops_bonus
@@ -27,6 +29,7 @@ from .operator_suite import NearMissSuite, few_ops_bonus
 # huge one is no fault.
 MAX_ELEMENTS, MAX_PARAM = 20_000, 256
 CASES_PER_FAMILY = 30
+ANY_DATA = "operands.data arbitrary"
 # As glibc, musl, macOS and Rust print it.
 _FAILED_ASSERTION = re.compile(r"\b[Aa]ssertion (?:`.*failed|failed: ).*")
 
@@ -39,20 +42,20 @@ class Robustness(NearMissSuite):
     """
 
     name = "robustness"
+    dry_rounds = 2
+
+    def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
+        super().__init__(unit, session, settings)
+        self._validates = "validate" in session.greeting.suites
+        self._executes = unit.op in executed(session.greeting)
+        if self._executes:
+            self.triage = ControlTriage(self)
 
     @classmethod
     def default_cases(cls, greeting: Greeting, settings: Settings) -> dict[str, int]:
         ops = claimed(greeting) if "validate" in greeting.suites else executed(greeting)
         ops = [op for op in ops if op in contract(settings.contract).steps]
         return {op: few_ops_bonus(ops) * (300 if _undefined_rules(op, settings) else 90) for op in ops}
-
-    @cached_property
-    def _validates(self) -> bool:
-        return "validate" in self.session.greeting.suites
-
-    @cached_property
-    def _executes(self) -> bool:
-        return self.op.name in executed(self.session.greeting)
 
     @cached_property
     def _steps(self) -> Steps:
@@ -68,16 +71,14 @@ class Robustness(NearMissSuite):
         return Bases(op, executed_dtypes(greeting, op) or self.op.dtypes, executed_limits(greeting, op))
 
     def explore(self) -> None:
-        if self._executes:
-            self.triage = ControlTriage(self)
-        if self._validates:
+        if self._validates and not self.unit.deep:
             self.row.rules = dict.fromkeys(_undefined_rules(self.op.name, self.settings), 0)
         rng = random.Random(f"{self.unit.seed}/{self.op.name}/{self.unit.part}/robustness")
         draws = max(1, min(self.unit.cases // 8, 24))
         for start in count(self.unit.first_index, draws):
             before = self.row.counts.cases
             bases = [self.bases.sample(self.unit.seed, start + index) for index in range(draws)]
-            if start == 0 and self.row.rules:
+            if start == 0 and self.row.rules and not self.unit.deep:
                 bases += corners(self.bases)
             controls = [trial for base in bases if (trial := self.edited(base, "", base.value))]
             outcomes = self.screen(controls)
@@ -98,20 +99,35 @@ class Robustness(NearMissSuite):
         order = sorted(zip(by_rule, groups, strict=True), key=lambda each: (each[0][0], rng.random()))
         turns = (edit for edit in chain(*zip_longest(*(group for _, group in order))) if edit)
         edits = [edit for edit, _ in zip(turns, range(min(CASES_PER_FAMILY, self.unit.cases)), strict=False)]
-        trials = [trial for edit in edits if (trial := self.edited(base, *edit))]
+        trials = [trial for edit in edits + self._data_edits(base.value) if (trial := self.edited(base, *edit))]
         for trial, outcome in zip(trials, self.screen(trials), strict=True):
             if trial.expected in self.row.rules and outcome != "unsupported":
                 self.row.rules[trial.expected] += 1
 
+    def _data_edits(self, base: Case) -> list[Edit]:
+        """Values outside the op's domain, such as a divisor of zero, in a case that is otherwise sound."""
+        if not (self._executes and _is_small(base)):
+            return []
+        arbitrary = fill(base, generator(0, base.op, 0), "ties")
+        return [(ANY_DATA, arbitrary)] if encode(arbitrary) != encode(_with_data(base)) else []
+
+    def edits_of(self, base: Case) -> list[Edit]:
+        return super().edits_of(base) + self._data_edits(base)
+
     def edited(self, base: Built[Case] | None, edit: str, case: Case) -> Trial | None:
         verdict = contract(self.settings.contract).judge(case)
         broken = ill_formed(case)
-        rule = verdict.rule or (broken and broken[0].name)
+        rule = verdict.rule or (broken[0].name if broken else ANY_DATA if edit == ANY_DATA else None)
         if rule == "release.expressible":
             return None
         if self._executes and _is_small(case) and any(tensor.data is None for tensor in case.operands):
-            case = (fill if broken else STRATEGIES[case.op].data)(case, generator(0, case.op, 0), "ties")
+            case = self._filled(case, base) if broken else _with_data(case)
         return Trial(case, encode(case), rule, base, edit)
+
+    def _filled(self, case: Case, base: Built[Case] | None) -> Case:
+        """With its base's values, so that a crash is due to the edit, and not to data outside the op's domain."""
+        mild = fill(case, generator(0, case.op, 0), "signs")
+        return fill_like(mild, _with_data(base.value)) if base and _is_small(base.value) else mild
 
     def trial_of(self, case: Case) -> Trial:
         return self.edited(None, "", case.without_answers()) or Trial(case, encode(case.without_answers()), None)
@@ -141,6 +157,8 @@ class Robustness(NearMissSuite):
         asserted = failure.kind == "crash" and failure.said
         if asserted and failure.trial.expected not in _undefined_rules(self.op.name, self.settings):
             return {"says": traits["says"]}
+        if failure.trial.expected == ANY_DATA:  # Its size only gave the values their chance.
+            return {name: traits[name] for name in ("dtype", "edit") if name in traits}
         return super().trigger(failure, {name: each for name, each in traits.items() if name != "says" or not asserted})
 
     def _judge(self, trial: Trial, answer: Answer | None, accepted: bool) -> Outcome:
@@ -155,6 +173,10 @@ class Robustness(NearMissSuite):
                 trial, "accepted_not_run", None, f"it accepts this well-formed case, but can't run it: {said}", said
             )
         return "unsupported" if answer.status == "unsupported" and not accepted else "pass"
+
+
+def _with_data(case: Case) -> Case:
+    return STRATEGIES[case.op].data(case, generator(0, case.op, 0), "ties")
 
 
 def _with_assertion(failure: Failure) -> Failure:

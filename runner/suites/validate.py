@@ -28,7 +28,7 @@ class Validate(NearMissSuite):
 
     name = "validate"
     case_cost = 1
-    runs_kernels = False
+    runs_kernels = has_rare_faults = False
 
     def __init__(self, unit: Unit, session: Session, settings: Settings) -> None:
         super().__init__(unit, session, settings)
