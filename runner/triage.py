@@ -73,21 +73,22 @@ class Triage:
         self._pending += failures
         if failures and failures[-1].ended_child:
             fault = self._settle_last()
+            deaths = self._found[fault].count
             if fault.flaky or "unshrunk" in fault.when:
-                self.exhausted |= self._found[fault].count >= FLAKY_DEATHS[fault.kind]
-            elif self._found[fault].count % DEATHS_TO_DETER[fault.rule or fault.kind] == 0 and self._is_worth_avoiding(
-                fault
-            ):
+                self.exhausted |= deaths >= FLAKY_DEATHS.get(fault.kind, FLAKY_DEATHS["crash"])
+            elif self._is_worth_avoiding(fault, deaths):
                 self.deters.append(fault)
             if self.exhausted:
                 self.deters.append(Fault(fault.suite, fault.op, fault.kind))
 
-    def _is_worth_avoiding(self, fault: Fault) -> bool:
+    def _is_worth_avoiding(self, fault: Fault, deaths: int) -> bool:
         """Not while most cases with its trigger survive, since other faults may lie among those."""
-        deaths = self._found[fault].count
+        limit = DEATHS_TO_DETER.get(fault.rule or fault.kind)  # None if the fault is a wrong answer before the death.
+        if not limit or deaths % limit:
+            return False
         if "says" in demands(fault.when):
             return False  # What a case would say isn't known until it is sent.
-        if fault.kind != "crash" or fault.rule or deaths >= 4 * DEATHS_TO_DETER["crash"]:
+        if fault.kind != "crash" or fault.rule or deaths >= 4 * limit:
             return True
         survivors = (
             trial for trial, outcome in self._evidence if not (type(outcome) is Failure and outcome.ended_child)

@@ -118,3 +118,9 @@ def test_a_program_that_talks_nonsense_gets_a_finding(tmp_path, says, kind, rule
         with pytest.raises(UsageError, match="can't be read"):
             suite.trial_of({"op": "Addition"})
     assert [(each.kind, each.rule) for each in failures] == [(kind, rule)]
+
+
+def test_a_wrong_answer_that_also_ends_the_process_is_a_finding(tmp_path):
+    (tmp_path / "planner.py").write_text(PROGRAM % '{"piece": 7, "call": "open"}' + "    break\n")
+    (finding,) = run_plan(f"exec:{sys.executable} -S {tmp_path / 'planner.py'}", 14).findings
+    assert (finding.rule, finding.count) == ("piece.valid", 14)

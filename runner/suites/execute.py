@@ -143,9 +143,9 @@ class Execute(OperatorSuite):
         answers = iter(self.session.ask("execute", wires))
         outcomes: list[Outcome] = []
         for trial, answer in zip(trials, answers, strict=False):
-            outcome = self._judge(trial, answer)
+            outcome = self.judge(trial, answer)
             if trial.repeat and (again := next(answers, None)):
-                second = self._judge(trial, again)
+                second = self.judge(trial, again)
                 if isinstance(second, Failure) and (second.ended_child or not isinstance(outcome, Failure)):
                     outcome = second
                 elif outcome == second == "pass" and differ(trial.expected.allowed, answer, again):
@@ -153,7 +153,7 @@ class Execute(OperatorSuite):
             outcomes.append(outcome)
         return outcomes
 
-    def _judge(self, trial: Trial, answer: Answer) -> Outcome:
+    def judge(self, trial: Trial, answer: Answer) -> Outcome:
         if answer.status == "ok":
             for each in variants(answer):
                 comparison = compared(trial, each)

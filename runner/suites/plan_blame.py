@@ -1,6 +1,7 @@
 """When a whole graph fails, finding out whether one of its operators fails alone."""
 
 from ...conformance.compare import Comparison
+from ...impl.protocol import Answer
 from ..answers import compared, variants
 from ..trial import Failure, Outcome, Trial
 from .handing_over import HandingTriage
@@ -14,25 +15,21 @@ class OperatorTriage(HandingTriage):
         """The graph's failure, or that of its first operator to fail alone, or "unsupported" if nothing can be told."""
         if "execute" not in self._suite.session.greeting.suites:
             return failure
+        cases = failure.trial.expected.oracle.interpreter.cases
+        trials = [self.execute_suite(case.op).trial_of(case) for case in cases]
+        # In one batch, since a runtime that compiles its cases can then do so once.
+        answers = self._suite.session.ask("execute", [trial.wire for trial in trials]) if trials else []
+        ended = failure.ended_child or any(answer.id is None for answer in answers)
         excused = False
-        for case in failure.trial.expected.oracle.interpreter.cases:
-            suite = self.execute_suite(case.op)
-            trial = suite.trial_of(case)
-            outcome = suite.examine([trial])[0]
+        for trial, answer in zip(trials, answers, strict=False):
+            outcome = self.execute_suite(trial.case.op).judge(trial, answer)
             if isinstance(outcome, Failure):
-                ended = failure.ended_child or outcome.ended_child
                 return Failure(trial, OPERATORS_FAULT, None, outcome.message, ended_child=ended)
             if outcome == "unsupported":
                 excused = excused or not failure.ended_child
             elif failure.kind == "wrong_result":
-                excused = excused or self._is_inexact(trial)
+                excused = excused or _is_inexact(trial, answer)
         return "unsupported" if excused else failure
-
-    def _is_inexact(self, trial: Trial) -> bool:
-        """An operator may miss even an exact result by its allowed error, and then the graph's result is open."""
-        answer = self._suite.session.ask("execute", [trial.wire])[0]
-        found = (compared(trial, each) for each in variants(answer) if answer.status == "ok")
-        return any(isinstance(each, Comparison) and each.share > 0 for each in found)
 
     def take(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
         own: list[Outcome] = []
@@ -50,3 +47,9 @@ class OperatorTriage(HandingTriage):
             suite.triage.settle()
         suite.screen([trial])  # What the search has found may be another fault.
         suite.triage.settle()
+
+
+def _is_inexact(trial: Trial, answer: Answer) -> bool:
+    """An operator may miss even an exact result by its allowed error, and then the graph's result is open."""
+    found = (compared(trial, each) for each in variants(answer))
+    return any(isinstance(each, Comparison) and each.share > 0 for each in found)
