@@ -157,6 +157,13 @@ def fill(case: Case, rng: Generator, pattern: str) -> Case:
     return Case(case.op, inputs, case.outputs, constants, case.params, case.handles)
 
 
+def zeroed(case: Case) -> Case:
+    """The case with real zero throughout every input and constant."""
+    inputs = tuple(holding(x, np.full(x.size, x.offset)) for x in case.inputs)
+    constants = {name: holding(x, np.full(x.size, x.offset)) for name, x in case.constants.items()}
+    return Case(case.op, inputs, case.outputs, constants, case.params, case.handles)
+
+
 def fill_like(case: Case, model: Case) -> Case:
     """Each operand takes the values of the model's in the same place, if that has its dtype, repeated or cut to fit."""
     theirs = {slot.name: tensor for slot, tensor in zip(model.slots(), model.tensors, strict=True)}

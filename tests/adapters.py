@@ -125,7 +125,6 @@ class Dividing:
     """It refuses what is ill-formed, but only after it has divided."""
 
     ops = ["Division"]
-    dtypes = ["Signed32"]
 
     def execute(self, case):
         if len(case.inputs) > 1 and case.inputs[1].dtype == "Signed32" and not case.inputs[1].stored.all():

@@ -123,7 +123,7 @@ def test_one_failed_assertion_is_one_finding_whichever_rules_lead_to_it():
 
 
 def test_a_crash_on_data_outside_the_domain_is_not_blamed_on_an_edit():
-    (finding,) = run(adapter("Dividing"), suites="robustness", seed=0, cases=300).findings
+    (finding,) = run(adapter("Dividing"), suites="robustness", seed=0, cases=90).findings
     assert finding.when == ("dtype=Signed32", "edit=data")
 
 

@@ -13,7 +13,7 @@ from ...conformance.rules import Steps, each_rule
 from ...conformance.traits import Traits
 from ...impl.protocol import FATAL, Answer, Greeting
 from ...impl.session import Session
-from ...strategies.data import fill, fill_like
+from ...strategies.data import fill, fill_like, zeroed
 from ...strategies.edits import Edit
 from ...strategies.families import by_novelty, corners, family
 from ...strategies.ops import STRATEGIES
@@ -29,7 +29,7 @@ from .operator_suite import NearMissSuite, few_ops_bonus
 # huge one is no fault.
 MAX_ELEMENTS, MAX_PARAM = 20_000, 256
 CASES_PER_FAMILY = 30
-ANY_DATA = "operands.data arbitrary"
+ANY_DATA = "operands.data"
 # As glibc, musl, macOS and Rust print it.
 _FAILED_ASSERTION = re.compile(r"\b[Aa]ssertion (?:`.*failed|failed: ).*")
 
@@ -82,10 +82,14 @@ class Robustness(NearMissSuite):
                 bases += corners(self.bases)
             controls = [trial for base in bases if (trial := self.edited(base, "", base.value))]
             outcomes = self.screen(controls)
-            sound = [each.base for each, outcome in zip(controls, outcomes, strict=True) if outcome == "pass"]
-            for base in by_novelty([base for base in sound if base]):
+            passed = (each.base for each, outcome in zip(controls, outcomes, strict=True) if outcome == "pass")
+            sound = [base for base in passed if base]
+            for base in by_novelty(sound):
                 if self.wants_more(self.row.counts.cases):
                     self._family(base, rng)
+            # Of every base, since few get a family, and such a crash may need one dtype.
+            spoilt = (self.edited(base, *edit) for base in sound for edit in self._data_edits(base.value))
+            self.screen([trial for trial in spoilt if trial])
             if not self.wants_more(self.row.counts.cases + self.row.skipped) or self.row.counts.cases == before:
                 return
 
@@ -99,17 +103,17 @@ class Robustness(NearMissSuite):
         order = sorted(zip(by_rule, groups, strict=True), key=lambda each: (each[0][0], rng.random()))
         turns = (edit for edit in chain(*zip_longest(*(group for _, group in order))) if edit)
         edits = [edit for edit, _ in zip(turns, range(min(CASES_PER_FAMILY, self.unit.cases)), strict=False)]
-        trials = [trial for edit in edits + self._data_edits(base.value) if (trial := self.edited(base, *edit))]
+        trials = [trial for edit in edits if (trial := self.edited(base, *edit))]
         for trial, outcome in zip(trials, self.screen(trials), strict=True):
             if trial.expected in self.row.rules and outcome != "unsupported":
                 self.row.rules[trial.expected] += 1
 
     def _data_edits(self, base: Case) -> list[Edit]:
         """Values outside the op's domain, such as a divisor of zero, in a case that is otherwise sound."""
-        if not (self._executes and _is_small(base)):
+        if not (self._executes and _is_small(base)) or STRATEGIES[base.op].data is fill:
             return []
         arbitrary = fill(base, generator(0, base.op, 0), "ties")
-        return [(ANY_DATA, arbitrary)] if encode(arbitrary) != encode(_with_data(base)) else []
+        return [(f"{ANY_DATA} zero", zeroed(base)), (f"{ANY_DATA} arbitrary", arbitrary)]
 
     def edits_of(self, base: Case) -> list[Edit]:
         return super().edits_of(base) + self._data_edits(base)
@@ -117,7 +121,7 @@ class Robustness(NearMissSuite):
     def edited(self, base: Built[Case] | None, edit: str, case: Case) -> Trial | None:
         verdict = contract(self.settings.contract).judge(case)
         broken = ill_formed(case)
-        rule = verdict.rule or (broken[0].name if broken else ANY_DATA if edit == ANY_DATA else None)
+        rule = verdict.rule or (broken[0].name if broken else ANY_DATA if edit.startswith(ANY_DATA) else None)
         if rule == "release.expressible":
             return None
         if self._executes and _is_small(case) and any(tensor.data is None for tensor in case.operands):
