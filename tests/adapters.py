@@ -132,6 +132,20 @@ class Dividing:
         return compute(case)
 
 
+class Damaging:
+    """Its kernel damages the heap, and the next ill-formed case dies of it."""
+
+    ops = ["Floor"]
+    damaged = False
+
+    def execute(self, case):
+        if self.damaged and len(case.inputs) != 1:
+            os._exit(134)
+        result = compute(case)
+        self.damaged = True
+        return result
+
+
 class Asserting:
     """It aborts on any mix of dtypes or shapes, in the words of C's assert."""
 

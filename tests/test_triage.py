@@ -4,6 +4,7 @@ import pytest
 from support import adapter
 
 from nnconform.conformance import UsageError, case_from
+from nnconform.reports.fault import Fault
 from nnconform.runner import run
 from nnconform.runner.trial import gist
 
@@ -125,6 +126,16 @@ def test_one_failed_assertion_is_one_finding_whichever_rules_lead_to_it():
 def test_a_crash_on_data_outside_the_domain_is_not_blamed_on_an_edit():
     (finding,) = run(adapter("Dividing"), suites="robustness", seed=0, cases=90).findings
     assert finding.when == ("dtype=Signed32", "edit=data")
+
+
+def test_a_known_kernel_crash_that_strikes_a_later_case_is_still_known():
+    def findings(*known):
+        return run(adapter("Damaging"), suites="robustness", seed=0, cases=40, known=known).findings
+
+    (late,) = findings()
+    assert (late.suite, late.when, late.known) == ("robustness", ("flaky",), False)
+    (late,) = findings(Fault("execute", "Floor", "crash", None, ("flaky",)))
+    assert (late.suite, late.known) == ("execute", True)
 
 
 def test_a_crash_on_a_well_formed_case_is_one_finding_whichever_suite_meets_it():

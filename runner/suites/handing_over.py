@@ -36,6 +36,20 @@ class HandingTriage(Triage):
 class ControlTriage(HandingTriage):
     """For the robustness suite, whose controls are well-formed and may crash a kernel."""
 
+    @property
+    def findings(self) -> list[Finding]:
+        return [self._as_known_kernel_crash(each) or each for each in super().findings]
+
+    def _as_known_kernel_crash(self, finding: Finding) -> Finding | None:
+        """A control that damages the heap may pass. A later case then dies, and is flaky or shrinks to a control."""
+        if finding.known or finding.kind != "crash" or (finding.edit and not finding.fault.flaky):
+            return None
+        fault = structs.replace(finding.fault, suite=Execute.name)
+        entry = next((each for each in self._suite.settings.known if each.covers(fault)), None)
+        return entry and structs.replace(
+            finding, suite=entry.suite, id=entry.id, when=entry.when, known=True, rare=False
+        )
+
     def take(self, trials: list[Trial], outcomes: list[Outcome]) -> None:
         if outcomes and isinstance(last := outcomes[-1], Failure) and self._handed_over(last):
             outcomes = [*outcomes[:-1], "unsupported"]  # It tells nothing about ill-formed cases.
