@@ -73,7 +73,7 @@ def shard_of(settings: Settings, units: list[Unit]) -> tuple[list[Unit], Shard |
     if settings.shard is None or settings.shard == (1, 1):
         return units, None
     part, parts = settings.shard
-    agreed = [units, settings.known, settings.allow_stricter, settings.timeout, settings.memory_mb]
+    agreed = [units, settings.known, settings.rare, settings.allow_stricter, settings.timeout, settings.memory_mb]
     agreed += [versions()[name] for name in ("nnconform", "hypothesis", "numpy")]
     digest = hashlib.sha256(msgspec.json.encode(agreed)).hexdigest()[:12]
     return units[part - 1 :: parts], Shard((part,), parts, digest)
